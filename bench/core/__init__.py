@@ -1,0 +1,1 @@
+"""The types, contracts and errors that every other package shares."""

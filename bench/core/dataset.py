@@ -1,0 +1,133 @@
+"""Samples and datasets. Boxes are x1, y1, x2, y2 in original pixels; classes are 0…K−1."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+Task = Literal["detection", "classification"]
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class ImageRef:
+    """An image that has not been decoded yet."""
+
+    path: Path
+    size: tuple[int, int]  # of the whole file, in the orientation that the labels use
+    region: tuple[int, int, int, int] | None = None
+    shown: bool = True  # whether the EXIF rotation applies
+
+
+@dataclass(frozen=True)
+class Boxes:
+    xyxy: np.ndarray
+    classes: np.ndarray
+    crowd: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __getitem__(self, keep: np.ndarray) -> "Boxes":
+        return Boxes(self.xyxy[keep], self.classes[keep], self.crowd[keep])
+
+    @property
+    def cells(self) -> "Boxes":
+        """Without the crowd regions."""
+        return self[~self.crowd]
+
+    @staticmethod
+    def of(xyxy: object = (), classes: object = (), crowd: object = None) -> "Boxes":
+        indices = np.asarray(classes, np.int64)
+        flags = np.zeros(len(indices), bool) if crowd is None else np.asarray(crowd, bool)
+        return Boxes(np.asarray(xyxy, np.float64).reshape(-1, 4), indices, flags)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One image. `labels` is its boxes or its class; None is unlabelled, which differs from no boxes."""
+
+    id: str
+    image: ImageRef
+    labels: Boxes | int | None = None
+    split: str | None = None
+    group: str | None = None  # patient, case or slide
+    domain: str | None = None  # lab or scanner
+    diagnosis: str | None = None
+    parent: str | None = None  # the id of the image that a crop was cut from
+    source_id: int | str | None = None  # its id in a COCO file
+
+    @property
+    def size(self) -> tuple[int, int]:
+        if region := self.image.region:
+            return region[2] - region[0], region[3] - region[1]
+        return self.image.size
+
+    @property
+    def boxes(self) -> Boxes:
+        assert isinstance(self.labels, Boxes)
+        return self.labels
+
+    @property
+    def label(self) -> int:
+        assert isinstance(self.labels, int)
+        return self.labels
+
+    @property
+    def class_indices(self) -> np.ndarray:
+        """The class of each labelled cell, for either task."""
+        return np.array([self.labels]) if isinstance(self.labels, int) else self.boxes.cells.classes
+
+    @property
+    def unit(self) -> str:
+        """What is kept together in splits and resampled together: the group, else the image."""
+        return f"image {self.parent or self.id}" if self.group is None else f"group {self.group}"
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """Something that a reader repaired or assumed in one image."""
+
+    kind: str
+    id: str
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    task: Task
+    classes: tuple[str, ...]
+    samples: tuple[Sample, ...]
+    synthetic: bool = False
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    source_classes: dict[int | str, str] = field(default_factory=dict)  # a COCO file's category ids
+
+    def split(self, name: str | None) -> list[Sample]:
+        return [sample for sample in self.samples if sample.split == name]
+
+    def fingerprint(self, splits: Iterable[str] = SPLITS) -> str:
+        """A hash of these splits' ids, sizes, groups and labels. It needs no image, and ignores the order of rows."""
+        digest = hashlib.sha256()
+        for split in splits:
+            for sample in sorted(self.split(split), key=lambda sample: sample.id):
+                row = [split, sample.id, sample.size, sample.group, sample.domain, self._labels_by_name(sample)]
+                digest.update(msgspec.json.encode(row))
+        return digest.hexdigest()[:32]
+
+    def _labels_by_name(self, sample: Sample) -> object:
+        if not isinstance(sample.labels, Boxes):
+            return None if sample.labels is None else self.classes[sample.labels]
+        boxes = sample.labels
+        hundredths = np.rint(boxes.xyxy * 100).astype(np.int64).tolist()
+        return sorted(zip([self.classes[k] for k in boxes.classes], hundredths, boxes.crowd.tolist(), strict=True))
+
+
+def class_counts(samples: Sequence[Sample], class_count: int) -> np.ndarray:
+    """Labelled cells by sample and class."""
+    counts = [np.bincount(sample.class_indices, minlength=class_count) for sample in samples]
+    return np.array(counts, np.int64).reshape(len(samples), class_count)

@@ -1,0 +1,20 @@
+"""Problems that the user can fix, and how messages word them."""
+
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Shown as one message with no traceback. It names the file, the place and the fix."""
+
+
+def some(items: Iterable[object], limit: int = 3) -> str:
+    """The first few items, and how many more there are."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    """'1 box', '2 boxes'."""
+    ending = "" if number == 1 else "es" if noun.endswith(("x", "s")) else "s"
+    return f"{number:,} {noun}{ending}"

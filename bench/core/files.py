@@ -1,0 +1,132 @@
+"""Reading users' files with clear errors, and writing ours so that no half-written file is ever seen."""
+
+import gzip
+import json
+import os
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import charset_normalizer
+import msgspec
+import platformdirs
+import yaml
+
+from bench.core.errors import UserError
+
+T = TypeVar("T")
+
+MAX_FILE_BYTES = 2**30
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("BENCH_CACHE") or platformdirs.user_cache_dir("cellbench"))
+
+
+def read_bytes(path: Path) -> bytes:
+    """A label, prediction or settings file, unpacked if its name ends in .gz."""
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            content = bytearray()
+            while path.stat().st_size <= MAX_FILE_BYTES and len(content) <= MAX_FILE_BYTES:
+                if not (chunk := file.read(2**16)):
+                    return bytes(content)
+                content += chunk
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"{path}: cannot be read ({getattr(error, 'strerror', None) or error}).") from error
+    raise UserError(f"{path}: is larger than the limit of 1 GiB. Split it into smaller files.")
+
+
+def read_text(path: Path) -> str:
+    text = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    if not text:
+        raise UserError(f"{path}: is not a text file. Save it as UTF-8 text.")
+    return str(text.best())
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Numbered lines, stripped, without the empty ones and # comments."""
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        if (line := line.strip()) and not line.startswith("#"):
+            yield number, line
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        raise UserError(f"{path}{place}: is not valid YAML ({getattr(error, 'problem', error)}).") from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: should hold `key: value` lines.")
+    return content
+
+
+def decode_json(text: str, kind: type[T], path: Path, expected: str) -> T:
+    try:
+        return msgspec.json.decode(text, type=kind, strict=False)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise UserError(f"{path}: is not {expected}: {error}.") from error
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path}{_json_fault(text) or f': {error}'}. Export the file again as plain JSON.") from error
+
+
+def _json_fault(text: str) -> str | None:
+    """The standard parser is slower, but it knows line numbers and NaN."""
+
+    def refuse(constant: str) -> None:
+        raise json.JSONDecodeError(f"{constant} is not a number", text, text.index(constant))
+
+    try:
+        json.loads(text, parse_constant=refuse)
+    except json.JSONDecodeError as error:
+        return f", line {error.lineno}, column {error.colno}: is not valid JSON ({error.msg})"
+    return None
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def decode_stored(text: str, kind: type[T], path: Path, expected: str) -> T:
+    """One of our own JSON files; `kind.FORMAT` is the newest version that this release knows."""
+    version = decode_json(text, _Versioned, path, expected).format
+    if version > kind.FORMAT:  # type: ignore[attr-defined]
+        raise UserError(f"{path}: has format {version}, from a newer cellbench. Upgrade cellbench to read it.")
+    return decode_json(text, kind, path, expected)
+
+
+def read_stored(path: Path, kind: type[T], expected: str) -> T:
+    return decode_stored(read_text(path), kind, path, expected)
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """A temporary path that takes the place of `path` once the block has finished."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield partial
+        if durable:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, content: object, indent: int = 1) -> None:
+    write_bytes(path, msgspec.json.format(msgspec.json.encode(content), indent=indent) + b"\n")

@@ -1,0 +1,1 @@
+"""Pixels: decoding, resizing, caching, stain, nuclei and their features."""

@@ -1,0 +1,62 @@
+"""Decoded, reduced images on disk. Workers and other jobs share them through the system's page cache."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from bench.core.dataset import ImageRef
+from bench.core.errors import UserError
+from bench.core.files import cache_root, replacing
+from bench.imaging.decode import decode
+
+_DECODER_VERSION = 1
+_MAX_THREADS = 8  # each may hold a whole decoded photo
+
+
+class ImageCache:
+    def __init__(self, long_side: int) -> None:
+        self.long_side = long_side
+        self.folder = cache_root() / "images" / str(long_side)
+
+    def __getitem__(self, ref: ImageRef) -> np.ndarray:
+        try:
+            return np.load(self._entry(ref))
+        except (OSError, ValueError, EOFError):  # not there yet, or cut short by a power failure
+            return self._store([ref])[0]
+
+    def fill(self, refs: Iterable[ImageRef]) -> None:
+        """Decode what is missing, on all cores."""
+        by_file = defaultdict(list)
+        for ref in refs:
+            if not self._entry(ref).exists():
+                by_file[ref.path].append(ref)
+        pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
+        try:
+            stored = pool.map(lambda batch: len(self._store(batch)), by_file.values())
+            list(tqdm(stored, "Decoding", len(by_file), leave=False, unit="image", delay=1, disable=None))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _store(self, refs: Sequence[ImageRef]) -> list[np.ndarray]:
+        entries = [self._entry(ref) for ref in refs]
+        pictures = decode(list(refs), self.long_side)
+        for entry, pixels in zip(entries, pictures, strict=True):
+            with replacing(entry, durable=False) as partial:
+                np.save(partial, pixels)
+        return pictures
+
+    def _entry(self, ref: ImageRef) -> Path:
+        try:
+            stat = ref.path.stat()
+        except OSError as error:
+            raise UserError(f"{ref.path}: has labels, but the image is missing. Add it, or remove them.") from error
+        # The change time moves even when a copy preserves size and modification time.
+        state = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        key = (_DECODER_VERSION, str(ref.path.absolute()), state, ref.size, ref.region, ref.shown)
+        return self.folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.npy"

@@ -1,0 +1,56 @@
+"""Stain in optical density, where dyes add up and their strength is a factor (Beer–Lambert)."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from bench.core.model import StainTarget
+
+_LEVELS = np.arange(256, dtype=np.float32)
+_DENSITY = -np.log((_LEVELS + 1) / 256)
+_DARK_FRAME = 30  # the black surround of a photo taken through an eyepiece
+
+
+def _sampled(pixels: np.ndarray) -> np.ndarray:
+    """Optical densities on a coarse grid, from the brightest pixel to the darkest."""
+    step = max(1, max(pixels.shape[:2]) // 64)
+    colours = pixels[::step, ::step].reshape(-1, 3)
+    lit = colours[colours.max(axis=1) > _DARK_FRAME]
+    densities = _DENSITY[lit if len(lit) else colours]
+    return densities[np.argsort(densities.sum(axis=1), kind="stable")]
+
+
+def measure(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The density of the bare slide, and that of the darkest stain (the nuclei) above it."""
+    densities = _sampled(pixels)
+    share = max(1, len(densities) // 10)
+    background = np.median(densities[:share], axis=0)
+    return background, densities[-max(1, share // 3) :].mean(axis=0) - background
+
+
+def fit_target(pictures: Iterable[np.ndarray]) -> StainTarget:
+    red, green, blue = np.median([measure(pixels)[1] for pixels in pictures], axis=0).tolist()
+    return StainTarget((round(red, 4), round(green, 4), round(blue, 4)))
+
+
+def normalise(pixels: np.ndarray, target: StainTarget) -> np.ndarray:
+    """Make the background white, and the darkest stain as strong as the target's in each channel."""
+    background, stain = measure(pixels)
+    gain = np.clip(np.array(target.density) / np.maximum(stain, 1e-3), 1 / 3, 3)  # a blank field stays blank
+    table = _to_bytes(((_DENSITY[:, None] - background) * gain).astype(np.float32))
+    return cv2.LUT(pixels, table[None])
+
+
+def restain(pixels: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+    """Another lab's look: stronger or weaker dyes of another hue, under another light."""
+    background, _ = measure(pixels)
+    gain = np.exp(strength * (rng.uniform(-1, 1) + rng.uniform(-0.5, 0.5, 3)))
+    mixing = gain[:, None] * (np.eye(3) + strength * rng.uniform(-0.25, 0.25, (3, 3)))
+    light = background * (1 + np.clip(strength * rng.uniform(-2, 2), -1, 1)) + strength * rng.uniform(-0.1, 0.3, 3)
+    affine = np.column_stack([mixing, light - mixing @ background])
+    return _to_bytes(cv2.transform(cv2.LUT(pixels, _DENSITY), affine))
+
+
+def _to_bytes(density: np.ndarray) -> np.ndarray:
+    return np.clip(256 * np.exp(-density) - 0.5, 0, 255).astype(np.uint8)

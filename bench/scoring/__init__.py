@@ -1,0 +1,1 @@
+"""The one scorer: predictions and labels in, every number out. No torch."""

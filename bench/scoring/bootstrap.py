@@ -1,0 +1,71 @@
+"""95% intervals from resampling whole groups, since one patient's images are not independent."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from bench.core.dataset import Sample
+
+MIN_GROUPS = 8  # with fewer, no interval that was simulated covers honestly
+_MAX_GROUPS = 4000  # past this, groups are pooled at random: the spread is the same, and memory stays flat
+_Z = NormalDist().inv_cdf(0.975)
+
+Interval = tuple[float, float]
+
+
+class Resampling:
+    """The same draws for the same samples, so that intervals can be recomputed and differences are paired."""
+
+    def __init__(self, samples: Sequence[Sample], resamples: int) -> None:
+        units, group = np.unique([sample.unit for sample in samples], return_inverse=True)
+        self.group_count = len(units)
+        self.unit = "image" if all(sample.group is None for sample in samples) else "group"
+        self.possible = self.group_count >= MIN_GROUPS and resamples > 0
+        # Unlike Generator, RandomState promises the same stream in every NumPy release.
+        rng = np.random.RandomState(0)
+        self._pools = pools = min(self.group_count, _MAX_GROUPS)
+        self.group = rng.permutation(self.group_count)[group] % pools
+        draws = rng.randint(pools, size=(resamples, pools), dtype=np.int32)
+        self.weights = np.ones((resamples + 1, pools), np.float32)  # row 0 is the data as it is
+        for row, drawn in zip(self.weights[1:], draws, strict=True):
+            row[:] = np.bincount(drawn, minlength=pools)
+
+    def interval(self, value: float | None, weighted: np.ndarray, trials: int | None = None) -> Interval | None:
+        """Student's interval on the logit scale, with the resamples' spread; never narrower than Wilson's."""
+        if value is None or (half_width := self.half_width(weighted)) is None:
+            return None
+        low = high = value
+        if 0 < value < 1:
+            odds, stretch = value / (1 - value), math.exp(min(half_width / (value * (1 - value)), 50))
+            low, high = odds / (odds + stretch), odds / (odds + 1 / stretch)
+        if trials := trials or (self.group_count if low == high else None):
+            # Resamples of a flawless result are all flawless, which is no proof that the model is.
+            wilson_low, wilson_high = wilson(value, trials)
+            low, high = min(low, wilson_low), max(high, wilson_high)
+        return round(low, 4), round(high, 4)
+
+    def half_width(self, weighted: np.ndarray) -> float | None:
+        resampled = weighted[1:][~np.isnan(weighted[1:])]
+        if len(resampled) < 2:
+            return None
+        count = self._pools
+        return student_quantile(count - 1) * math.sqrt(count / (count - 1)) * float(resampled.std(ddof=1))
+
+
+def wilson(share: float, trials: int) -> Interval:
+    centre = share + _Z**2 / (2 * trials)
+    half_width = _Z * math.sqrt(share * (1 - share) / trials + _Z**2 / (4 * trials**2))
+    scale = 1 + _Z**2 / trials
+    return max(0.0, (centre - half_width) / scale), min(1.0, (centre + half_width) / scale)
+
+
+def student_quantile(freedom: int) -> float:
+    """t at 97.5% by Fisher's series, good to 0.001 from 7 degrees; importing SciPy takes longer than scoring does."""
+    terms = (
+        (_Z**3 + _Z) / 4,
+        (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
+        (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
+    )
+    return _Z + sum(term / freedom**power for power, term in enumerate(terms, start=1))

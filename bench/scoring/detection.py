@@ -1,0 +1,164 @@
+"""Detection scores, each a reduction of the same match records."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bench.core.dataset import Sample
+from bench.core.predictions import SCORE_DECIMALS, Detections
+from bench.core.protocol import Protocol
+from bench.scoring.matching import IOU_LEVELS, match
+from bench.scoring.ratios import count_table, defined_mean, precision_recall_f1, ratio, stored
+
+RECALL_LEVELS = np.linspace(0, 1, 101)
+_RESAMPLED_CURVE_POINTS = 96
+
+
+class DetectionRecords:
+    headline = ("map50", "map", "precision", "recall", "f1")
+    threshold_free = ("map50", "map")
+
+    def __init__(
+        self, samples: Sequence[Sample], predicted: Sequence[Detections], classes: Sequence[str], protocol: Protocol
+    ) -> None:
+        self.samples, self.classes = samples, classes
+        self.matches = match([sample.boxes for sample in samples], predicted)
+        self.level = int(np.abs(IOU_LEVELS - protocol.iou).argmin())
+        self.threshold: float | np.ndarray = protocol.fixed_threshold  # one per image where folds are pooled
+        self._of_class = [np.flatnonzero(self.matches.found.classes == k) for k in range(len(classes))]
+
+    def kept(self) -> np.ndarray:
+        """Which detections pass the threshold."""
+        return self.matches.found.scores >= np.broadcast_to(self.threshold, len(self.samples))[self.matches.found_image]
+
+    def scores(self, images: np.ndarray | None = None) -> dict[str, float | None]:
+        """The headline numbers, on all images or on those that a mask picks."""
+        hits, found, cells = self._counts()[:, slice(None) if images is None else images].sum(axis=(1, 2))
+        values = {**_mean_aps(self.precision_curves(images).mean(-1)), **precision_recall_f1(hits, found, cells)}
+        return {name: stored(value) for name, value in values.items()}
+
+    def details(self) -> dict[str, Any]:
+        hits, found, cells = self._counts().sum(axis=1)
+        ap = self.precision_curves().mean(-1)
+        columns = {"ap50": ap[0], "ap": ap.mean(0), **precision_recall_f1(hits, found, cells)}
+        per_class = {
+            name: {"cells": int(cells[k]), "detections": int(found[k])}
+            | {metric: stored(values[k]) for metric, values in columns.items()}
+            for k, name in enumerate(self.classes)
+        }
+        return {
+            "threshold": self.threshold if np.ndim(self.threshold) == 0 else None,
+            "iou": float(IOU_LEVELS[self.level].round(2)),
+            "cells": int(cells.sum()),
+            "per_class": per_class,
+            "confusion": {"classes": [*self.classes, "background"], "true_by_predicted": self.confusion().tolist()},
+        }
+
+    def precision_curves(self, images: np.ndarray | None = None) -> np.ndarray:
+        """COCO's interpolated precision by IoU level, class and recall level; NaN for a class with no cells."""
+        matches = self.matches
+        cell_classes = matches.cells.classes if images is None else matches.cells.classes[images[matches.cell_image]]
+        cells = np.bincount(cell_classes, minlength=len(self.classes))
+        curves = np.full((len(IOU_LEVELS), len(self.classes), len(RECALL_LEVELS)), np.nan)
+        for k in np.flatnonzero(cells):
+            own = self._of_class[k]
+            own = own if images is None else own[images[matches.found_image[own]]]
+            for level in range(len(IOU_LEVELS)):
+                hit = matches.claimed[level, own[~matches.ignored[level, own]]] >= 0
+                ranks = np.flatnonzero(hit) + 1
+                hits = np.arange(1, len(ranks) + 1)
+                best_from_here = np.maximum.accumulate(np.append(hits / ranks, 0)[::-1])[::-1]
+                curves[level, k] = best_from_here[np.searchsorted(hits / cells[k], RECALL_LEVELS)]
+        return curves
+
+    def f1_curve(self, class_index: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each distinct score, falling, and the F1 that it gives as a threshold."""
+        matches = self.matches
+        own = slice(None) if class_index is None else self._of_class[class_index]
+        cells = len(matches.cells) if class_index is None else np.count_nonzero(matches.cells.classes == class_index)
+        scores = matches.found.scores[own]
+        hits, found = np.cumsum(matches.claimed[self.level, own] >= 0), np.cumsum(~matches.ignored[self.level, own])
+        last = np.diff(scores, append=-np.inf) != 0
+        return scores[last], np.nan_to_num(precision_recall_f1(hits, found, np.array(cells))["f1"][last])
+
+    def best_threshold(self) -> float | None:
+        """Halfway into the gap below the score with the best pooled F1; None where nothing was found."""
+        scores, f1 = self.f1_curve()
+        if not f1.any():
+            return None
+        best = int(f1.argmax())
+        below = scores[best + 1] if best + 1 < len(scores) else scores[best]
+        middle = float((scores[best] + below) / 2)
+        rounded = round(middle, SCORE_DECIMALS + 1)
+        return rounded if below < rounded <= scores[best] else middle
+
+    def confusion(self) -> np.ndarray:
+        """True class by predicted class. The last row holds false alarms, and the last column misses."""
+        matches, background = self.matches, len(self.classes)
+        cell, false_alarms, misses = self.errors()
+        on_cell = np.flatnonzero(cell >= 0)
+        true, said = matches.cells.classes, matches.found.classes
+        rows = np.concatenate([true[cell[on_cell]], np.full(len(false_alarms), background), true[misses]])
+        columns = np.concatenate([said[on_cell], said[false_alarms], np.full(len(misses), background)])
+        return count_table(rows, columns, (background + 1, background + 1))
+
+    def errors(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The cell under each kept detection, the detections on no cell, and the cells under no detection."""
+        cell = self.matches.assign(kept := self.kept(), self.level)
+        false_alarms = np.flatnonzero(kept & (cell < 0) & ~self.matches.ignored[self.level])
+        return cell, false_alarms, np.flatnonzero(~np.isin(np.arange(len(self.matches.cells)), cell))
+
+    def errors_per_image(self) -> np.ndarray:
+        hits, found, cells = self._counts().sum(axis=2)
+        return found + cells - 2 * hits
+
+    def trials(self) -> dict[str, int]:
+        """For the scores that are plain shares, what they are shares of."""
+        _, found, cells = self._counts().sum(axis=(1, 2))
+        return {"precision": int(found), "recall": int(cells)}
+
+    def weighted(self, weights: np.ndarray, group: np.ndarray) -> dict[str, np.ndarray]:
+        """The headline numbers for each row of `weights`, which says how often each group of images counts."""
+        by_group = np.zeros((weights.shape[1], 3, len(self.classes)), np.float32)
+        np.add.at(by_group, group, self._counts().transpose(1, 0, 2))
+        hits, found, cells = np.tensordot(weights, by_group, 1).transpose(1, 0, 2).astype(np.float64)
+        ap = np.stack([self._weighted_ap(k, weights, group, cells[:, k]) for k in range(len(self.classes))], axis=-1)
+        return {**_mean_aps(ap), **precision_recall_f1(hits.sum(1), found.sum(1), cells.sum(1))}
+
+    def _weighted_ap(self, k: int, weights: np.ndarray, group: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """AP by IoU level and row. The curve is cut into a few stretches, so that all rows take one matrix product."""
+        matches, own = self.matches, self._of_class[k]
+        hit, ignored = matches.claimed[:, own] >= 0, matches.ignored[:, own]
+        own_group = group[matches.found_image[own]]
+        ends = np.flatnonzero(hit.any(axis=0))
+        if len(ends) > _RESAMPLED_CURVE_POINTS:
+            ends = ends[np.linspace(0, len(ends) - 1, _RESAMPLED_CURVE_POINTS).round().astype(int)]
+        stretch = np.searchsorted(ends, np.arange(len(own)))
+
+        def running_total(keep: np.ndarray | slice) -> np.ndarray:
+            table = count_table(stretch[keep], own_group[keep], (len(ends) + 1, weights.shape[1]))
+            return table[:-1].astype(np.float32).cumsum(axis=0) @ weights.T
+
+        everything = running_total(slice(None))
+        ap = np.zeros((len(IOU_LEVELS), len(weights)))
+        for level in np.flatnonzero(hit.any(axis=1)):
+            hits = running_total(hit[level])
+            found = everything - running_total(ignored[level]) if ignored[level].any() else everything
+            best_from_here = np.maximum.accumulate((hits / np.maximum(found, 1))[::-1], axis=0)[::-1]
+            levels_reached = np.floor(hits * (100 / np.maximum(cells, 1)).astype(np.float32) + 1e-4) + 1
+            ap[level] = (best_from_here * np.diff(levels_reached, axis=0, prepend=np.float32(0))).sum(axis=0) / 101
+        return ap * ratio(cells, cells)
+
+    def _counts(self) -> np.ndarray:
+        """Hits, kept detections and cells, by image and class."""
+        matches, shape = self.matches, (len(self.samples), len(self.classes))
+        kept = np.flatnonzero(self.kept() & ~matches.ignored[self.level])
+        hits = kept[matches.claimed[self.level, kept] >= 0]
+        tables = [count_table(matches.found_image[rows], matches.found.classes[rows], shape) for rows in (hits, kept)]
+        return np.stack([*tables, count_table(matches.cell_image, matches.cells.classes, shape)])
+
+
+def _mean_aps(ap: np.ndarray) -> dict[str, np.ndarray]:
+    """From AP with the IoU level first and the class last."""
+    return {"map50": defined_mean(ap[0]), "map": defined_mean(ap.mean(axis=0))}
