@@ -1,0 +1,60 @@
+"""Renaming, merging and ignoring classes, in labels and in predictions alike."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bench.core.dataset import Dataset
+from bench.core.errors import UserError, some
+from bench.core.names import loose
+from bench.core.predictions import SCORE_DECIMALS, Detections, Prediction, Predictions
+from bench.data.collector import relabelled
+
+ClassMap = Mapping[str | int, str | None]
+
+
+def check_class_map(class_map: ClassMap, classes: Iterable[str]) -> None:
+    known = {loose(name): name for name in classes}
+    if unknown := [name for name in class_map if loose(str(name)) not in known]:
+        raise UserError(f"class_map names {some(unknown)}, but the classes are {list(known.values())}. Correct it.")
+
+
+def map_labels(dataset: Dataset, class_map: ClassMap) -> Dataset:
+    classes, new_index = map_classes(dataset.classes, class_map)
+    samples = tuple(new for sample in dataset.samples if (new := relabelled(sample, new_index)).labels is not None)
+    renamed = {loose(old): classes[k] for old, k in zip(dataset.classes, new_index, strict=True) if k >= 0}
+    source_classes = {key: renamed.get(loose(name), name) for key, name in dataset.source_classes.items()}
+    return replace(dataset, classes=classes, samples=samples, source_classes=source_classes)
+
+
+def join_datasets(first: Dataset, second: Dataset) -> Dataset:
+    """The samples of both, with their classes joined by name."""
+    classes, new_index = map_classes((*first.classes, *second.classes), {})
+    added = (relabelled(sample, new_index[len(first.classes) :]) for sample in second.samples)
+    return replace(first, classes=classes, samples=(*first.samples, *added), notes=(*first.notes, *second.notes))
+
+
+def map_predictions(predictions: Predictions, class_map: ClassMap) -> Predictions:
+    classes, new_index = map_classes(predictions.classes, class_map)
+
+    def mapped(found: Prediction) -> Prediction:
+        if isinstance(found, Detections):
+            found = found._replace(classes=new_index[found.classes])
+            return found.where(found.classes >= 0)
+        summed = np.bincount(new_index[new_index >= 0], found[new_index >= 0], len(classes)) + 1e-12
+        return (summed / summed.sum()).round(SCORE_DECIMALS)
+
+    return Predictions(predictions.task, classes, {name: mapped(found) for name, found in predictions.images.items()})
+
+
+def map_classes(classes: Sequence[str], class_map: ClassMap) -> tuple[tuple[str, ...], np.ndarray]:
+    """The new names, and each old class's index among them; −1 is ignored."""
+    targets = {loose(str(name)): target for name, target in class_map.items()}
+    wanted = [targets.get(loose(name), name) for name in classes]
+    names: dict[str, str] = {}
+    for name in filter(None, wanted):
+        names.setdefault(loose(name), name)
+    if not names:
+        raise UserError("class_map ignores every class. Keep at least one.")
+    return tuple(names.values()), np.array([list(names).index(loose(name)) if name else -1 for name in wanted])

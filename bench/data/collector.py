@@ -1,0 +1,106 @@
+"""What all readers share: naming classes, repairing boxes, and keeping each image once."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bench.core.dataset import SPLITS, Boxes, Dataset, Finding, Sample, Task
+from bench.core.errors import UserError, counted, some
+from bench.core.names import loose, nfc
+
+_WORDING = {
+    "clipped": ("box", "clipped to the image"),
+    "empty_box": ("box", "with no area dropped"),
+    "repeated": ("repeated box", "dropped"),
+    "no_label_file": ("image", "with no label file taken as empty"),
+    "unlabelled": ("image", "with no labels left out"),
+    "no_image": ("label file", "with no image left out"),
+    "listed_twice": ("image", "listed in two splits, kept only in the later one"),
+    "unlisted": ("image", "in no split left out"),
+}
+
+
+class Collector:
+    def __init__(self, source: Path, classes: Iterable[str] = ()) -> None:
+        self.source = source
+        self.findings: list[Finding] = []
+        self.notes: list[str] = []
+        self._samples: dict[str, Sample] = {}
+        self._names: list[str] = []
+        self._indices: dict[str, int] = {}
+        self.class_count = 0  # of the declared classes; with none declared, any name is welcome
+        for position, name in enumerate(classes):
+            if self.class_index(name, source) != position:
+                raise UserError(f"{source}: two classes are named {name!r}. Give each its own name.")
+        self.class_count = len(self._names)
+
+    def class_index(self, name: str, place: object) -> int:
+        if (key := loose(name)) not in self._indices:
+            if self.class_count:
+                raise UserError(f"{place}: class {name!r} is not one of {self._names}. Add it to dataset.classes.")
+            self._indices[key] = len(self._names)
+            self._names.append(nfc(name.strip()))
+        return self._indices[key]
+
+    def add(self, sample: Sample, clip: bool = True) -> None:
+        """Where an image is listed again, test wins over validation, and validation over training."""
+        if earlier := self._samples.get(sample.id):
+            if earlier.split != sample.split:
+                self.findings.append(Finding("listed_twice", sample.id))
+                later = max(earlier.split, sample.split, key=(None, *SPLITS).index)
+                self._samples[sample.id] = replace(earlier, split=later)
+        elif isinstance(sample.labels, Boxes):
+            self._samples[sample.id] = replace(sample, labels=self._repaired(sample, clip))
+        else:
+            self._samples[sample.id] = sample
+
+    def finish(self, name: str, task: Task, sort_classes: bool = False) -> Dataset:
+        samples = list(self._samples.values())
+        if not samples:
+            raise UserError(f"{self.source}: holds no labelled images. Check dataset.path and the dataset's format.")
+        if any(sample.split for sample in samples):
+            self.findings += [Finding("unlisted", sample.id) for sample in samples if not sample.split]
+            samples = [sample for sample in samples if sample.split]
+        names = self._names
+        if sort_classes and not self.class_count:
+            names = sorted(self._names, key=loose)
+            order = np.array([names.index(name) for name in self._names], np.int64)
+            samples = [relabelled(sample, order) for sample in samples]
+        notes = (*describe(self.findings), *self.notes)
+        return Dataset(name, task, tuple(names), tuple(samples), findings=tuple(self.findings), notes=notes)
+
+    def _repaired(self, sample: Sample, clip: bool) -> Boxes:
+        boxes = sample.boxes
+        xyxy = np.clip(boxes.xyxy, 0, sample.size * 2) if clip else boxes.xyxy
+        solid = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
+        first: dict[tuple, int] = {}
+        rows = np.column_stack([xyxy, boxes.classes, boxes.crowd]).tolist()
+        unique = np.array([first.setdefault(tuple(row), at) == at for at, row in enumerate(rows)], bool)
+        faults = {"clipped": solid & (xyxy != boxes.xyxy).any(axis=1), "empty_box": ~solid, "repeated": solid & ~unique}
+        for kind, faulty in faults.items():
+            if count := int(np.count_nonzero(faulty)):
+                self.findings.append(Finding(kind, sample.id, count))
+        return replace(boxes, xyxy=xyxy)[solid & unique]
+
+
+def relabelled(sample: Sample, new_index: np.ndarray) -> Sample:
+    """With its classes renumbered; −1 drops a box, and leaves a classified image unlabelled."""
+    if isinstance(sample.labels, Boxes):
+        boxes = replace(sample.labels, classes=new_index[sample.labels.classes])
+        return replace(sample, labels=boxes[boxes.classes >= 0])
+    index = int(new_index[sample.label])
+    return replace(sample, labels=index if index >= 0 else None)
+
+
+def describe(findings: list[Finding]) -> list[str]:
+    totals: Counter[str] = Counter()
+    for finding in findings:
+        totals[finding.kind] += finding.count
+    return [
+        f"{counted(totals[kind], noun)} {fate}: {some((each.id for each in findings if each.kind == kind), 2)}."
+        for kind, (noun, fate) in _WORDING.items()
+        if totals[kind]
+    ]

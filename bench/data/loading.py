@@ -1,0 +1,112 @@
+"""From settings to a dataset: find or fetch it, read it, name its patients, and split it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from bench.core.dataset import Dataset
+from bench.core.errors import UserError, counted
+from bench.data import splits
+from bench.data.class_map import check_class_map, map_labels
+from bench.data.coco import read_coco
+from bench.data.copies import Signatures, leak_notes
+from bench.data.crops import cell_crops
+from bench.data.demo import demo_folder
+from bench.data.download import download, how_to_get
+from bench.data.folders import read_folders
+from bench.data.layout import Layout, fold_name, walk
+from bench.data.leukocytes import read_wbcatt, read_zheng
+from bench.data.metadata import from_pattern, from_table
+from bench.data.pcmmd import read_pcmmd
+from bench.data.settings import DatasetSettings, DataSource
+from bench.data.voc import read_voc
+from bench.data.yolo import read_yolo
+
+_READERS: dict[str, Callable[[Path, Layout, DatasetSettings], Dataset]] = {
+    "yolo": read_yolo,
+    "demo": read_yolo,
+    "voc": read_voc,
+    "coco": read_coco,
+    "pcmmd": read_pcmmd,
+    "folders": read_folders,
+    "wbcatt": read_wbcatt,
+    "zheng": read_zheng,
+}
+
+
+def load_dataset(source: DataSource, check_copies: bool = False) -> Dataset:
+    """With training, validation and test splits. Images are decoded only to look for copies."""
+    return split_dataset(read_dataset(source), source.dataset, check_copies)
+
+
+def read_dataset(source: DataSource, make_layout: Callable[[Path, bool], Layout] = Layout) -> Dataset:
+    """With only the splits that its files give."""
+    settings = source.dataset
+    path = locate(source)
+    root = path if path.is_dir() else path.parent
+    if path.suffix == ".json" and root.name.lower() == "annotations":  # the images are in a folder beside it
+        root = root.parent
+    dataset = _READERS[settings.format](path, make_layout(root, settings.orientation == "shown"), settings)
+    samples, notes = list(dataset.samples), list(dataset.notes)
+    if settings.expected_images not in (None, len(samples)):
+        notes.append(f"This copy has {counted(len(samples), 'image')}; the release has {settings.expected_images:,}.")
+    if settings.pattern:
+        samples = from_pattern(samples, settings.pattern)
+    if settings.metadata:
+        table = Path(settings.metadata).expanduser()
+        samples = from_table(samples, root / table if settings.synthetic or not table.exists() else table)
+    if settings.domain:
+        domains = sorted({sample.domain for sample in samples if sample.domain})
+        if not (samples := [sample for sample in samples if sample.domain == settings.domain]):
+            raise UserError(f"dataset.domain={settings.domain}: the domains of {dataset.name} are {domains}.")
+    dataset = replace(dataset, samples=tuple(samples), notes=tuple(notes), synthetic=settings.synthetic)
+    if settings.class_map:
+        check_class_map(settings.class_map, dataset.classes)
+        dataset = map_labels(dataset, settings.class_map)
+    return cell_crops(dataset) if settings.crops else dataset
+
+
+def split_dataset(dataset: Dataset, settings: DatasetSettings, check_copies: bool = False) -> Dataset:
+    if settings.split_file:
+        file = Path(settings.split_file).expanduser()
+        folds = splits.load_splits(file)
+        if not 1 <= settings.fold <= len(folds):
+            raise UserError(f"fold={settings.fold}: {file} holds {counted(len(folds), 'fold')}.")
+        dataset = splits.apply_split(dataset, folds[settings.fold - 1], file)
+    complete = splits.is_complete(dataset)
+    copies = Signatures(dataset.samples).copies() if check_copies or not complete else []
+    if not complete:
+        dataset = splits.complete_splits(dataset, settings, [(copy.first.id, copy.second.id) for copy in copies])
+    return replace(dataset, notes=(*dataset.notes, *splits.grouping_notes(dataset), *leak_notes(dataset, copies)))
+
+
+def locate(source: DataSource) -> Path:
+    """The dataset's file or top folder, downloaded first if need be."""
+    settings = source.dataset
+    if settings.synthetic:
+        return demo_folder()
+    if settings.path:
+        path = Path(settings.path).expanduser()
+        if not path.exists() and not (path := Path(source.data_root).expanduser() / path).exists():
+            raise UserError(f"dataset.path={settings.path}: there is no such file or folder.")
+        return _marked(path, settings)
+    if not settings.folders:
+        raise UserError(f"dataset={settings.name} needs dataset.path=<your folder>.")
+    root = Path(source.data_root).expanduser()
+    present = [path for name in settings.folders for path in sorted(root.glob(name)) if any(path.glob("[!.]*"))]
+    target = present[0] if present else root / settings.folders[0]
+    if not present:
+        if not (source.download and settings.downloads):
+            raise UserError(f"{settings.name} is not in {root}. {how_to_get(settings, target)}")
+        download(settings, target)
+    return _marked(target, settings)
+
+
+def _marked(path: Path, settings: DatasetSettings) -> Path:
+    if not settings.marker or path.is_file():
+        return path
+    marker = Path(settings.marker)
+    found = [file for file in walk(path, {marker.suffix}) if fold_name(file.name) == fold_name(marker.name)]
+    if not found:
+        raise UserError(f"{path}: holds no {marker}, so it is not a whole copy. {how_to_get(settings, path)}")
+    return min(found, key=lambda file: len(file.parts)).parents[len(marker.parts) - 1]

@@ -1,0 +1,71 @@
+"""A `conf/dataset` file, typed."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+Share = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+
+PATH_KEYS = ("path", "metadata", "split_file")
+
+
+class Download(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    url: str
+    sha256: str | None = None
+    save_as: str | None = None  # for a single file; anything else is a zip archive
+
+
+class DatasetSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    format: Literal["yolo", "voc", "coco", "folders", "pcmmd", "wbcatt", "zheng", "demo"]
+    path: str | None = None
+    folders: tuple[str, ...] = ()  # globs under the data root; a download goes to the first
+    marker: str | None = None  # a file that marks the set's top folder, however deep it was unpacked
+    downloads: tuple[Download, ...] = ()
+    homepage: str | None = None
+    credit: str | None = None
+    licence: str | None = None
+    expected_images: int | None = None
+
+    classes: tuple[str | int, ...] | None = None
+    class_map: dict[str | int, str | None] | None = None
+    orientation: Literal["shown", "stored"] = "shown"
+    metadata: str | None = None
+    pattern: str | None = None
+    domain: str | None = None
+    crops: bool = False
+    per_class: dict[str, int] | None = None
+
+    fold: int = 1
+    split_file: str | None = None
+    split_seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
+    val_share: Share = 0.15
+    test_share: Share = 0.2
+
+    @property
+    def class_names(self) -> list[str]:
+        return [str(name) for name in self.classes or ()]
+
+    @property
+    def synthetic(self) -> bool:
+        return self.format == "demo"
+
+
+class DataSource(msgspec.Struct, frozen=True, kw_only=True):
+    """The keys that every command with a `dataset=` shares."""
+
+    dataset: DatasetSettings
+    data_root: str = "data"
+    download: bool = True
+
+    def absolute(self) -> "DataSource":
+        """These keys alone, with paths that also hold from another working folder."""
+        paths = {key: Path(text).expanduser() for key in PATH_KEYS if (text := getattr(self.dataset, key))}
+        found = {
+            key: str(path.absolute()) for key, path in paths.items() if path.exists() and not self.dataset.synthetic
+        }
+        root = str(Path(self.data_root).expanduser().absolute())
+        return DataSource(
+            dataset=msgspec.structs.replace(self.dataset, **found), data_root=root, download=self.download
+        )
