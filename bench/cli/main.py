@@ -1,0 +1,63 @@
+"""Picks the command, and turns every foreseeable failure into one message. It imports nothing heavy."""
+
+import importlib
+import os
+import sys
+
+import bench
+from bench.core.errors import UserError
+
+COMMANDS = {
+    "train": "dataset= model= augment= experiment=   train, test and report (the default)",
+    "list": "                                       datasets, models, experiments and boards",
+    "score": "predictions= truth= | dataset=         score any tool's output",
+    "test": "run= dataset=                          a finished run on other data",
+}
+
+_HELP = """cellbench: find and classify cells in microscope images.
+
+Usage: python -m bench [command] [key=value ...]
+
+{commands}
+
+Examples:
+  python -m bench                                   synthetic smears; needs no network
+  python -m bench dataset=bccd model=yolov8n
+  python -m bench dataset=yolo dataset.path=my/data.yaml out=runs/mine
+  python -m bench -m model=fcos,retinanet seed=0,1  a sweep
+
+Common keys: out, data_root (or BENCH_DATA), download, seed, pretrained, image_size, batch_size, trainer.max_epochs.
+Add --cfg job to any command to see all of its keys, and --config-dir <folder> to use your own YAML files."""
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if {"-h", "--help"} & set(arguments) or arguments == ["help"]:
+        print(_HELP.format(commands="\n".join(f"  {name:<8}{text}" for name, text in COMMANDS.items())))
+    elif arguments == ["--version"]:
+        print(f"cellbench {bench.__version__}")
+    else:
+        sys.exit(run(arguments))
+
+
+def run(arguments: list[str]) -> int:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    named = bool(arguments) and "=" not in arguments[0] and arguments[0][:1].isalpha()
+    command, rest = (arguments[0], arguments[1:]) if named else ("train", arguments)
+    try:
+        if command not in COMMANDS:
+            raise UserError(f"{command!r} is neither a key=value nor one of the commands: {', '.join(COMMANDS)}.")
+        importlib.import_module(f"bench.cli.{command}").main(rest)
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(
+            f"Error: {place}{error.strerror or error}. Check the path, its permissions and free space.", file=sys.stderr
+        )
+        return 1
+    except KeyboardInterrupt as stop:
+        print(f"Stopped. {stop}", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,61 @@
+"""Command-line values as people type them. Hydra's own grammar refuses a path with an accent, bracket or comma."""
+
+import re
+import shlex
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from bench.core.errors import UserError
+
+_PATHS = {
+    "out", "data_root", "run", "predictions", "val_predictions", "truth", "val_truth", "pretrained", "boards", "board",
+    "against", "dataset.path", "dataset.metadata", "dataset.split_file", "model.config",
+}  # fmt: skip
+_TEXTS = {"name", "title", "command", "licence", "pretraining", "hardware", "dataset.pattern", "dataset.domain"}
+_LISTS = {"runs", "run", "dataset.classes"}
+_FLAGS_WITH_VALUE = {"--cfg", "-c", "--config-dir", "-cd", "--package", "-p", "--info", "-i"}
+
+
+def for_hydra(arguments: list[str]) -> list[str]:
+    """Flags first, as argparse needs them, then the overrides with their text quoted."""
+    flags: list[str] = []
+    overrides = []
+    sweeping = bool({"-m", "--multirun"} & set(arguments))
+    for argument in arguments:
+        if argument.startswith("-") or (flags and flags[-1] in _FLAGS_WITH_VALUE and "=" not in argument):
+            flags.append(argument)
+        elif "=" in argument or argument.startswith("~"):
+            overrides.append(_quoted_override(argument, sweeping))
+        else:
+            raise UserError(f"{argument!r} is not a key=value. If it belongs to a path with spaces, quote that path.")
+    return [*overrides, *flags]
+
+
+def _quoted_override(argument: str, sweeping: bool) -> str:
+    written, _, value = argument.partition("=")
+    key = written.lstrip("+")
+    if key in _LISTS and value.startswith("[") and value.endswith("]") and not _exists(value):
+        items = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]+?)\s*(?:,|$)""", value[1:-1])
+        return f"{written}=[{','.join(map(_quoted, items))}]"
+    if key not in _PATHS | _TEXTS or value == "null":
+        return argument
+    values = value.split(",") if sweeping and key in _PATHS and not _exists(value) else [value]
+    switches = ("true", "false") if key == "pretrained" else ()
+    return f"{written}={','.join(each if each.lower() in switches else _quoted(each) for each in values)}"
+
+
+def _exists(text: str) -> bool:
+    return len(text) < 255 and Path(text).exists()
+
+
+def _quoted(text: str) -> str:
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":  # quoted for Hydra already
+        text = text[1:-1]
+    return QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", text), Quote.single).with_quotes()
+
+
+def command_line(command: str, overrides: list[str]) -> str:
+    """A command that repeats one job, as a user would type it."""
+    plain = [re.sub(r"^([^=]+=)'(.*)'$", r"\1\2", override) for override in overrides]
+    return shlex.join(["python", "-m", "bench", *([] if command == "train" else [command]), *plain])

@@ -1,0 +1,83 @@
+"""`score`: any tool's predictions through the one scorer."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from bench.cli.launch import Config, launch, settings_of
+from bench.cli.terminal import show_scores
+from bench.core.dataset import Dataset
+from bench.core.errors import UserError
+from bench.core.files import write_json
+from bench.core.predictions import Fraction
+from bench.core.protocol import Protocol
+from bench.data.class_map import join_datasets
+from bench.data.coco import read_truth
+from bench.data.results import read_predictions
+from bench.data.settings import DatasetSettings, DataSource
+from bench.runs.folder import RunFolder
+from bench.scoring.scorer import cut_notes, evaluate
+
+
+class ScoreSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    predictions: str
+    val_predictions: str | None
+    truth: str | None
+    val_truth: str | None
+    dataset: DatasetSettings | None = None
+    data_root: str
+    download: bool
+    fold: int
+    split: Literal["train", "val", "test", "all"]
+    first_class_id: Literal[0, 1] | None
+    threshold: Fraction | None
+    protocol: Protocol
+    out: str
+
+
+def main(arguments: list[str]) -> None:
+    launch("score", arguments, _job)
+
+
+def _job(config: Config, command: str) -> None:
+    settings = settings_of(config, ScoreSettings)
+    out = RunFolder(settings.out)
+    if out.holds_a_run:
+        raise UserError(f"out={out.path} holds a run, whose metrics would be overwritten. Choose another.")
+    files = {"val": settings.val_predictions, "test": settings.predictions}
+    labels = _labels(settings)
+    predictions = {
+        split: read_predictions(Path(file).expanduser(), labels[split], split, settings.first_class_id)
+        for split, file in files.items()
+        if file
+    }
+    dataset = join_datasets(labels["test"], labels["val"]) if settings.val_truth else labels["test"]
+    evaluation = evaluate(dataset, predictions, settings.protocol, settings.threshold)
+    evaluation.metrics["notes"] += cut_notes(evaluation.records["test"])
+    write_json(out.metrics, evaluation.metrics)
+    show_scores(evaluation.metrics, Path(settings.predictions).name, f"Scores: {out.metrics}")
+
+
+def _labels(settings: ScoreSettings) -> dict[str, Dataset]:
+    """The dataset in which each split's predictions are looked up."""
+    if bool(settings.truth or settings.val_truth) == bool(settings.dataset) or not (settings.truth or settings.dataset):
+        raise UserError("`score` needs the labels from one of truth=<COCO file> and dataset=<name>.")
+    if settings.truth:
+        if bool(settings.val_predictions) != bool(settings.val_truth):
+            raise UserError("To choose the threshold on validation, give both val_predictions= and val_truth=.")
+        files = {"test": settings.truth, "val": settings.val_truth}
+        return {split: read_truth(Path(file).expanduser(), split) for split, file in files.items() if file}
+    from bench.data.loading import load_dataset, read_dataset
+
+    assert settings.dataset
+    source = DataSource(dataset=settings.dataset, data_root=settings.data_root, download=settings.download)
+    if settings.split != "test" and settings.val_predictions:
+        raise UserError(f"val_predictions chooses a threshold for split=test, not for split={settings.split}.")
+    dataset = read_dataset(source) if settings.split == "all" else load_dataset(source)
+    if settings.split != "test":
+        scored = dataset.samples if settings.split == "all" else dataset.split(settings.split)
+        notes = (*dataset.notes, f"These scores are of split={settings.split}, though they stand under `test`.")
+        dataset = replace(dataset, samples=tuple(replace(sample, split="test") for sample in scored), notes=notes)
+    return {"test": dataset, "val": dataset}

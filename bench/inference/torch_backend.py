@@ -1,0 +1,83 @@
+"""A zoo model behind the predictor, and its weights on disk."""
+
+import ctypes
+import platform
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from bench.core.errors import UserError
+from bench.core.files import write_bytes
+from bench.core.model import Limits
+from bench.core.predictions import Detections, Prediction
+from bench.inference.predictor import Predictor
+from bench.runs.folder import RunFolder
+from zoo.base import Classifier, Detector, Model
+from zoo.registry import build, family_class
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def tune_process() -> None:
+    """By default glibc hands each activation's memory back to the kernel, and faults it in again at the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def as_input(pixels: torch.Tensor) -> torch.Tensor:
+    """From 8-bit (images, height, width, 3) to what models take; the memory stays channels-last."""
+    return pixels.permute(0, 3, 1, 2).float().div_(255)
+
+
+def channels_last(model: Model) -> Model:
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class TorchBackend:
+    """Always in 32 bits, so that a GPU and a CPU give the same scores."""
+
+    def __init__(self, model: Model, limits: Limits, device: torch.device) -> None:
+        self.model, self.limits, self.device = model, limits, device
+
+    @torch.no_grad()
+    def __call__(self, batch: np.ndarray) -> list[Prediction]:
+        model, images = self.model.eval(), as_input(torch.from_numpy(batch).to(self.device))
+        with torch.autocast(self.device.type, enabled=False):
+            if isinstance(model, Detector):
+                found = model.predict(images, self.limits)
+                return [Detections.of(*(part.cpu().numpy() for part in each)) for each in found]
+            assert isinstance(model, Classifier)
+            return list(model.predict(images).cpu().numpy())
+
+
+def save_weights(model: Model, path: Path) -> None:
+    state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    write_bytes(path, safetensors.torch.save(state))
+
+
+def read_weights(path: Path) -> dict[str, torch.Tensor]:
+    try:
+        return safetensors.torch.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise UserError(f"{path}: cannot be read as weights ({error}). Copy the whole run again.") from error
+
+
+def load_predictor(run: RunFolder, trust: bool = False, device: str | None = None) -> Predictor:
+    """From model.json and the weights alone: nothing is downloaded, and config.yaml is never read."""
+    tune_process()
+    spec = run.read_spec()
+    model = build(family_class(spec.family, trust), len(spec.classes), False, spec.arguments)
+    try:
+        model.load_state_dict(read_weights(run.weights))
+    except RuntimeError as error:
+        raise UserError(f"{run.weights}: doesn't fit the model in {run.spec}. Copy both from one run.") from error
+    target = torch.device(device) if device else best_device()
+    return Predictor(spec, TorchBackend(channels_last(model).to(target), spec.limits, target))

@@ -1,0 +1,112 @@
+"""Pictures of a model's mistakes. Labels are green, predictions orange, and the mistake itself red."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from bench.core.dataset import Sample
+from bench.imaging.decode import decode
+from bench.scoring.classification import ClassificationRecords
+from bench.scoring.detection import DetectionRecords
+from bench.scoring.matching import box_iou
+from bench.scoring.scorer import Records
+
+Captioned = tuple[np.ndarray, str]
+
+LABEL_COLOUR, PREDICTION_COLOUR, MISTAKE_COLOUR = (0, 150, 60), (255, 150, 0), (230, 0, 30)
+_SHOWN, _SHOWN_PER_IMAGE = 12, 2
+_CLOSE_UP, _WHOLE = 240, 480
+
+
+def picture(sample: Sample, long_side: int = _CLOSE_UP) -> np.ndarray:
+    return decode([sample.image], long_side)[0]
+
+
+def mistakes(records: Records) -> dict[str, list[Captioned]]:
+    if isinstance(records, ClassificationRecords):
+        wrong = np.flatnonzero(records.true != records.predicted)
+        worst = wrong[np.argsort(-records.confidence[wrong], kind="stable")][: 2 * _SHOWN]
+        return {"Most confident mistakes": [whole_image(records, at) for at in worst]}
+    cell_of, false_alarms, misses = records.errors()
+    on_cell = np.flatnonzero(cell_of >= 0)
+    confused = on_cell[records.matches.found.classes[on_cell] != records.matches.cells.classes[cell_of[on_cell]]]
+    return {
+        "Worst misses": _misses(records, misses),
+        "Most confident false alarms": _detections(records, false_alarms, cell_of),
+        "Most confident wrong classes": _detections(records, confused, cell_of),
+    }
+
+
+def example_pictures(records: Records, count: int = 6) -> list[Captioned]:
+    return [whole_image(records, at) for at in np.unique(np.linspace(0, len(records.samples) - 1, count).astype(int))]
+
+
+def whole_image(records: Records, image: int) -> Captioned:
+    sample = records.samples[image]
+    if isinstance(records, DetectionRecords):
+        return _drawn(records, image, (0, 0, *sample.size), _WHOLE), sample.id
+    true, said = records.classes[records.true[image]], records.classes[records.predicted[image]]
+    return picture(sample), f"{true}, called {said} ({records.confidence[image]:.2f})\n{sample.id}"
+
+
+def _misses(records: DetectionRecords, misses: np.ndarray) -> list[Captioned]:
+    """Those that the model came least close to finding go first."""
+    matches = records.matches
+    best_score = np.zeros(len(matches.cells))
+    np.maximum.at(best_score, matches.pairs.cell, matches.found.scores[matches.pairs.detection])
+    pictures = []
+    for cell in _varied(misses[np.argsort(best_score[misses], kind="stable")], matches.cell_image):
+        caption = f"{records.classes[matches.cells.classes[cell]]}, best score {best_score[cell]:.2f}"
+        pictures.append(_close_up(records, matches.cell_image[cell], matches.cells.xyxy[cell], caption))
+    return pictures
+
+
+def _detections(records: DetectionRecords, wrong: np.ndarray, cell_of: np.ndarray) -> list[Captioned]:
+    matches, pictures = records.matches, []
+    for at in _varied(wrong, matches.found_image):
+        image, box = matches.found_image[at], matches.found.xyxy[at]
+        caption = f"called {records.classes[matches.found.classes[at]]} ({matches.found.scores[at]:.2f})"
+        if cell_of[at] >= 0:
+            caption = f"{records.classes[matches.cells.classes[cell_of[at]]]}, {caption}"
+        else:
+            caption += f", best IoU {box_iou(box, records.samples[image].boxes.xyxy).max(initial=0):.2f}"
+        pictures.append(_close_up(records, image, box, caption))
+    return pictures
+
+
+def _varied(ranked: Iterable[int], image_of: np.ndarray) -> list[int]:
+    """The first few, without letting one bad image fill the gallery."""
+    chosen: list[int] = []
+    for at in ranked:
+        if len(chosen) == _SHOWN:
+            break
+        if np.count_nonzero(image_of[chosen] == image_of[at]) < _SHOWN_PER_IMAGE:
+            chosen.append(at)
+    return chosen
+
+
+def _close_up(records: DetectionRecords, image: int, box: np.ndarray, caption: str) -> Captioned:
+    sample = records.samples[image]
+    side = int(min(max(3 * max(box[2:] - box[:2]), 64), *sample.size))
+    left, top = np.clip((box[:2] + box[2:] - side) / 2, 0, np.array(sample.size) - side).astype(int).tolist()
+    return _drawn(records, image, (left, top, left + side, top + side), _CLOSE_UP, box), f"{caption}\n{sample.id}"
+
+
+def _drawn(
+    records: DetectionRecords,
+    image: int,
+    region: tuple[int, int, int, int],
+    long_side: int,
+    mistake: np.ndarray | None = None,
+) -> np.ndarray:
+    sample, matches = records.samples[image], records.matches
+    pixels = np.array(decode([replace(sample.image, region=region)], long_side)[0])
+    scale = pixels.shape[1] / (region[2] - region[0])
+    found = matches.found.xyxy[records.kept() & (matches.found_image == image)]
+    layers = [(sample.boxes.xyxy, LABEL_COLOUR, 1), (found, PREDICTION_COLOUR, 1)]
+    for boxes, colour, thickness in layers + ([] if mistake is None else [(mistake[None], MISTAKE_COLOUR, 2)]):
+        for x1, y1, x2, y2 in ((boxes - region[:2] * 2) * scale).clip(-9, 9999).round().astype(int).tolist():
+            cv2.rectangle(pixels, (x1, y1), (x2, y2), colour, thickness)
+    return pixels

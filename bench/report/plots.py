@@ -1,0 +1,120 @@
+"""Vector figures. They use no pyplot, so they need no display and leave no global state."""
+
+import io
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bench.report.wording import label
+from bench.scoring.detection import RECALL_LEVELS, DetectionRecords
+
+P = ParamSpec("P")
+
+_STYLE: Any = {
+    "text.parse_math": False,  # a class may be named with a $
+    "svg.fonttype": "none",
+    "svg.hashsalt": "cellbench",
+    "font.family": "sans-serif",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+_MOST_LEGEND_ROWS = 12
+
+
+def styled(function: Callable[P, Any]) -> Callable[P, Any]:
+    @wraps(function)
+    def inner(*arguments: P.args, **options: P.kwargs) -> Any:
+        with matplotlib.rc_context(_STYLE):
+            return function(*arguments, **options)
+
+    return inner
+
+
+@styled
+def render(figure: Figure, kind: str = "svg") -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=kind, metadata={"Date" if kind == "svg" else "CreationDate": None})
+    return file.getvalue()
+
+
+def new_axes(size: tuple[float, float] = (4.4, 3.2), **settings: Any) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=size, layout="constrained")
+    axes = figure.add_subplot()
+    axes.set(**settings)
+    return figure, axes
+
+
+def _legend(axes: Axes) -> None:
+    if 0 < len(axes.get_legend_handles_labels()[0]) <= _MOST_LEGEND_ROWS:
+        axes.legend()
+
+
+@styled
+def history(rows: Sequence[dict[str, float]], prefix: str, title: str) -> Figure:
+    figure, axes = new_axes(title=title, xlabel="Epoch")
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    for key in (key for key in max(rows, key=len) if key.startswith(prefix)):
+        epochs, values = zip(*((row["epoch"], row[key]) for row in rows if key in row), strict=True)
+        axes.plot(epochs, values, marker=".", label=label(key.removeprefix(prefix)))
+    _legend(axes)
+    return figure
+
+
+@styled
+def precision_recall(records: DetectionRecords) -> Figure:
+    figure, axes = new_axes(title="Test, at IoU 0.5", xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
+    for name, curve in zip(records.classes, records.precision_curves()[0], strict=True):
+        if not np.isnan(curve[0]):
+            axes.plot(RECALL_LEVELS, curve, label=f"{name} (AP {curve.mean():.3f})")
+    _legend(axes)
+    return figure
+
+
+@styled
+def f1_curves(splits: dict[str, DetectionRecords], threshold: float | None) -> Figure:
+    figure, axes = new_axes(title="Pooled F1", xlabel="Confidence threshold", ylabel="F1", xlim=(0, 1), ylim=(0, 1.02))
+    for name, records in splits.items():
+        scores, f1 = records.f1_curve()
+        shown = np.unique(scores.round(3), return_index=True)[1]
+        axes.plot(scores[shown], f1[shown], label=name)
+    if threshold is not None:
+        axes.axvline(threshold, color="grey", linestyle="--", label=f"threshold {threshold:.3f}")
+    _legend(axes)
+    return figure
+
+
+@styled
+def confusion(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> Figure:
+    table, side = np.array(counts), max(3.2, 0.36 * len(classes) + 1.2)
+    figure, axes = new_axes((side + 1.2, side), title="Test confusion", xlabel="Predicted", ylabel="True")
+    shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    axes.set_xticks(range(len(classes)), classes, rotation=30, ha="right")
+    axes.set_yticks(range(len(classes)), classes)
+    for row, column in np.argwhere(table):
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        axes.text(column, row, f"{table[row, column]:,}", ha="center", va="center", color=colour)
+    return figure
+
+
+@styled
+def intervals(
+    names: Sequence[str], values: Sequence[float], bounds: Sequence[Any], xlabel: str, line: float | None = None
+) -> Figure:
+    """A dot and its interval for each name."""
+    figure, axes = new_axes((6, 0.9 + 0.28 * len(names)), xlabel=xlabel, ylim=(len(names) - 0.5, -0.5))
+    for row, (value, bound) in enumerate(zip(values, bounds, strict=True)):
+        if bound:
+            axes.plot(bound, (row, row), color="C0")
+        axes.plot(value, row, "o", color="C0")
+    if line is not None:
+        axes.axvline(line, color="grey", linestyle="--")
+    axes.set_yticks(range(len(names)), names)
+    return figure

@@ -1,0 +1,62 @@
+"""`run.json`: what produced a run."""
+
+import os
+import platform
+import re
+from importlib import metadata
+from pathlib import Path
+from typing import Any, ClassVar
+
+import msgspec
+
+import bench
+from bench.core.model import Pretraining
+from bench.core.protocol import Protocol
+
+_LIBRARIES = ("torch", "torchvision", "pytorch-lightning", "timm", "albumentations", "scikit-learn", "numpy")
+
+
+class Training(msgspec.Struct, frozen=True):
+    """How the model was made. A run that only tests it, and a board entry, carry this along."""
+
+    model: str
+    dataset: str
+    command: str
+    seed: int
+    pretraining: Pretraining
+    image_size: int
+    augment: str
+    parameters: int
+    epochs: int
+    best_epoch: int
+    steps: int
+    seconds: float
+    hardware: str
+    settings: dict[str, Any]
+
+
+class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
+    FORMAT: ClassVar[int] = 1
+    format: int = 1
+    command: str
+    finished: str
+    versions: dict[str, str]
+    protocol: Protocol
+    source: dict[str, Any]  # the settings that read the dataset, with full paths
+    fingerprints: dict[str, str]  # by split
+    training: Training
+
+
+def versions() -> dict[str, str]:
+    own = {"cellbench": bench.__version__, "python": platform.python_version()}
+    return own | {name: metadata.version(name) for name in _LIBRARIES}
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

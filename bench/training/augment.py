@@ -1,0 +1,69 @@
+"""Augmentation. This is the only module that imports albumentations."""
+
+import os
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from bench.core.dataset import Boxes
+from bench.core.errors import UserError
+from bench.imaging.batching import PAD_COLOUR
+from bench.imaging.stain import restain
+from bench.training.settings import AugmentSettings
+
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # else importing it asks PyPI for news
+import albumentations
+
+_MIN_VISIBLE = 0.3  # of a cell's box, for it to stay labelled
+
+Picture = tuple[np.ndarray, Boxes]
+
+
+class Augmenter:
+    def __init__(self, settings: AugmentSettings) -> None:
+        self.settings = settings
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("error", "Argument")  # a misspelt one would be ignored
+                steps = [getattr(albumentations, name)(**options) for name, options in settings.transforms.items()]
+        except (AttributeError, TypeError, ValueError, UserWarning) as error:
+            raise UserError(
+                f"augment={settings.name}: a transform or argument is not albumentations': {error}"
+            ) from error
+        moves_boxes = any(isinstance(step, albumentations.DualTransform) for step in steps)
+        boxes = albumentations.BboxParams(
+            "pascal_voc", min_visibility=_MIN_VISIBLE, clip=True, filter_invalid_bboxes=True
+        )
+        self._pipeline = albumentations.Compose(steps, boxes if moves_boxes else None)
+
+    def __call__(self, pixels: np.ndarray, boxes: Boxes, rng: np.random.Generator) -> Picture:
+        if self.settings.stain and rng.random() < 0.8:
+            pixels = restain(pixels, rng, self.settings.stain)
+        self._pipeline.set_random_seed(int(rng.integers(2**31)))
+        result = self._pipeline(image=pixels, bboxes=np.column_stack([boxes.xyxy, boxes.classes]).astype(np.float32))
+        rows = np.asarray(result["bboxes"]).reshape(-1, 5)
+        return result["image"], Boxes.of(rows[:, :4], rows[:, 4].round())
+
+
+def mosaic(pictures: Sequence[Picture], rng: np.random.Generator) -> Picture:
+    """Four fields around a random point, at the size of the first. None is rescaled: a cell's size is evidence."""
+    canvas = np.full_like(pictures[0][0], PAD_COLOUR)
+    height, width = canvas.shape[:2]
+    x, y = (rng.uniform(0.3, 0.7, 2) * (width, height)).astype(int)
+    quarters = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+    xyxy, classes = [], []
+    for (pixels, boxes), (left, top, right, bottom) in zip(pictures, quarters, strict=True):
+        size = np.minimum((right - left, bottom - top), pixels.shape[1::-1])
+        start = rng.integers(0, pixels.shape[1::-1] - size, endpoint=True)
+        piece = pixels[start[1] : start[1] + size[1], start[0] : start[0] + size[0]]
+        canvas[top : top + size[1], left : left + size[0]] = piece
+        cut = np.clip(boxes.xyxy - np.tile(start, 2), 0, np.tile(size, 2))
+        visible = _area(cut) > _MIN_VISIBLE * _area(boxes.xyxy)
+        xyxy.append(cut[visible] + (left, top, left, top))
+        classes.append(boxes.classes[visible])
+    return canvas, Boxes.of(np.concatenate(xyxy), np.concatenate(classes))
+
+
+def _area(xyxy: np.ndarray) -> np.ndarray:
+    return (xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1)

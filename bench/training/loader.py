@@ -1,0 +1,113 @@
+"""Training batches. Each depends only on (seed, epoch, index), so workers and resuming change nothing."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset, Sampler
+
+from bench.core.dataset import Boxes, Sample
+from bench.core.model import Targets
+from bench.imaging.batching import Preprocessor, stack
+from bench.imaging.decode import resize, scaled_size
+from bench.training.augment import Augmenter, Picture, mosaic
+
+_GROWING_SHARE = 0.7  # of the epochs; the rest run at full size
+_MOSAIC_SHARE = 0.8  # of the epochs; the last ones see whole fields, as the test will
+_SMALLEST_SIDE = 64
+
+Batch = tuple[torch.Tensor, Targets | torch.Tensor]
+
+
+class BatchKey(NamedTuple):
+    epoch: int
+    indices: list[int]
+    long_side: int
+    mosaic: bool
+
+
+class BatchPlan(Sampler[BatchKey]):
+    """Shuffles, and puts images of like shape together so that little is spent on padding."""
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        batch_size: int,
+        seed: int,
+        long_sides: Sequence[int],
+        fill_up: bool,
+        current_epoch: Callable[[], int],
+    ) -> None:
+        self.shapes = np.array([round(4 * math.log2(sample.size[0] / sample.size[1])) for sample in samples])
+        self.batch_size, self.seed, self.long_sides = batch_size, seed, long_sides
+        self.fill_up, self.current_epoch = fill_up, current_epoch
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.shapes) / self.batch_size)
+
+    def __iter__(self) -> Iterator[BatchKey]:
+        epoch = min(self.current_epoch(), len(self.long_sides) - 1)
+        rng = np.random.default_rng([self.seed, epoch])
+        order = rng.permutation(len(self.shapes))
+        if self.fill_up:  # a short last batch would give BatchNorm poor statistics
+            order = np.resize(order, len(self) * self.batch_size)
+        order = order[np.argsort(self.shapes[order], kind="stable")]
+        for start in rng.permutation(len(self)) * self.batch_size:
+            indices = order[start : start + self.batch_size].tolist()
+            yield BatchKey(epoch, indices, self.long_sides[epoch], epoch < _MOSAIC_SHARE * len(self.long_sides))
+
+
+def growing_sides(image_size: int, start_scale: float, epochs: int) -> list[int]:
+    """The long side in each epoch. Early epochs learn as much from small images, in a fraction of the time."""
+    growing = int(_GROWING_SHARE * epochs)
+    scales = np.linspace(start_scale, 1, growing, endpoint=False)
+    sides = [min(image_size, max(_SMALLEST_SIDE, 32 * round(scale * image_size / 32))) for scale in scales]
+    return sides + [image_size] * (epochs - growing)
+
+
+class Batches(Dataset[Batch]):
+    def __init__(self, samples: Sequence[Sample], preprocessor: Preprocessor, augmenter: Augmenter, seed: int) -> None:
+        self.samples, self.preprocessor, self.augmenter, self.seed = samples, preprocessor, augmenter, seed
+        self.has_boxes = isinstance(samples[0].labels, Boxes)
+
+    def __getitem__(self, key: BatchKey) -> Batch:
+        pictures = [self._augmented(index, key) for index in key.indices]
+        sizes = [self.preprocessor.padded(pixels.shape[1::-1]) for pixels, _ in pictures]
+        images = torch.from_numpy(stack([pixels for pixels, _ in pictures], tuple(np.max(sizes, axis=0))))
+        if not self.has_boxes:
+            return images, torch.tensor([self.samples[index].label for index in key.indices])
+        length = max(1, *(len(cells) for _, cells in pictures))
+        boxes, classes = np.zeros((len(pictures), length, 4), np.float32), np.full((len(pictures), length), -1)
+        for row, (_, cells) in enumerate(pictures):
+            boxes[row, : len(cells)], classes[row, : len(cells)] = cells.xyxy, cells.classes
+        return images, Targets(torch.from_numpy(boxes), torch.from_numpy(classes))
+
+    def _augmented(self, index: int, key: BatchKey) -> Picture:
+        rng = np.random.default_rng([self.seed, key.epoch, index, 1])
+        picture = self._picture(index, key.long_side)
+        if self.has_boxes and key.mosaic and rng.random() < self.augmenter.settings.mosaic:
+            others = [self._picture(other, key.long_side) for other in rng.integers(len(self.samples), size=3)]
+            picture = mosaic([picture, *others], rng)
+        pixels, cells = self.augmenter(*picture, rng)
+        return pixels, cells[(cells.xyxy[:, 2:] - cells.xyxy[:, :2] > 0.01).all(axis=1)]
+
+    def _picture(self, index: int, long_side: int) -> Picture:
+        sample = self.samples[index]
+        size = scaled_size(sample.size, long_side)
+        cells = sample.boxes.cells if self.has_boxes else Boxes.of()
+        xyxy = np.clip(cells.xyxy * np.tile(np.divide(size, sample.size), 2), 0, size * 2)
+        return resize(self.preprocessor(sample.image), size), Boxes.of(xyxy, cells.classes)
+
+
+def data_loader(batches: Batches, plan: BatchPlan, workers: int, pinned: bool) -> DataLoader[Batch]:
+    return DataLoader(
+        batches,
+        batch_size=None,
+        sampler=plan,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+        pin_memory=pinned,
+        generator=torch.Generator(),  # else starting an epoch would draw from the model's random stream
+    )

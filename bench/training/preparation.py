@@ -1,0 +1,129 @@
+"""What follows from the data before training: the image size, the limits, the stain target and the model."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from bench.core.dataset import Dataset, Sample, Task, class_counts
+from bench.core.errors import UserError, some
+from bench.core.model import Limits, ModelSpec, Preprocessing, Pretraining
+from bench.imaging.cache import ImageCache
+from bench.imaging.stain import fit_target
+from bench.inference.torch_backend import read_weights
+from bench.runs.folder import RunFolder
+from bench.training.settings import TrainerSettings, TrainSettings
+from zoo.base import Model
+from zoo.registry import build, family_class
+
+_TYPICAL_CELL_PX, _SMALLEST_CLASS_PX, _TOO_SMALL_PX = 36, 18, 10
+_USUAL_SIZES = (320, 1280)
+_CLASSIFIER_SIZE = 224
+_MOST_EPOCHS = 100
+_STAIN_SAMPLES = 200
+
+
+def model_family(settings: TrainSettings) -> type[Model]:
+    if not {"name", "family"} <= settings.model.keys():
+        raise UserError("A model's YAML file needs a `name` and a `family` (module.Class).")
+    return family_class(settings.model["family"], trust=True)  # the user's own command names it
+
+
+def check_task(settings: TrainSettings, task: Task) -> None:
+    if (own := model_family(settings).task) != task:
+        fix = (
+            "model=yolov8n, or classify its cells with dataset.crops=true" if task == "detection" else "model=resnet18"
+        )
+        raise UserError(
+            f"model={settings.model['name']} is for {own}, but {settings.dataset.name} is for {task}. Try {fix}."
+        )
+
+
+def check_trainable(dataset: Dataset) -> list[str]:
+    """Refuses splits that cannot give a result, and returns notes on classes that cannot be learnt."""
+    counts = {name: class_counts(dataset.split(name), len(dataset.classes)).sum(0) for name in ("train", "val", "test")}
+    if empty := [name for name, cells in counts.items() if not cells.any()]:
+        raise UserError(f"The {empty[0]} split of {dataset.name} has no labelled cells. Check its label files.")
+    if dataset.task == "classification" and np.count_nonzero(counts["train"]) < 2:
+        raise UserError(f"The training split of {dataset.name} has one class only. A classifier needs two or more.")
+    unseen = [
+        name
+        for name, n, tested in zip(dataset.classes, counts["train"], counts["test"], strict=True)
+        if tested > n == 0
+    ]
+    return [f"In the test set, but never in training: {some(unseen, 6)}."] if unseen else []
+
+
+def choose_image_size(dataset: Dataset, chosen: int | None) -> tuple[int, list[str]]:
+    """By default, large enough for the cells, and no larger than the images."""
+    if dataset.task == "classification":
+        return chosen or _CLASSIFIER_SIZE, []
+    train = dataset.split("train")
+    sides = np.sqrt(_cell_shares(train).prod(axis=1))
+    classes = np.concatenate([sample.class_indices for sample in train])
+    smallest = min(float(np.median(sides[classes == k])) for k in np.unique(classes))
+    needed = max(_TYPICAL_CELL_PX / float(np.median(sides)), _SMALLEST_CLASS_PX / smallest)
+    largest = max(max(sample.size) for sample in train)
+    fitting = 32 * max(2, math.ceil(min(max(needed, _USUAL_SIZES[0]), largest) / 32))
+    size = chosen or min(fitting, _USUAL_SIZES[1])
+    if smallest * size >= _TOO_SMALL_PX:
+        return size, []
+    better = max(fitting, 32 * math.ceil(_TOO_SMALL_PX / smallest / 32))
+    return size, [
+        f"At image_size={size}, the smallest class is about {smallest * size:.0f} px wide: too small to learn well. "
+        f"Use image_size={better}."
+    ]
+
+
+def choose_epochs(settings: TrainerSettings, steps_per_epoch: int) -> int:
+    return settings.max_epochs or max(settings.min_epochs, min(_MOST_EPOCHS, round(settings.steps / steps_per_epoch)))
+
+
+def make_model(settings: TrainSettings, dataset: Dataset, image_size: int) -> tuple[Model, ModelSpec]:
+    family, train = model_family(settings), dataset.split("train")
+    arguments = {key: value for key, value in settings.model.items() if key not in ("name", "family")}
+    densest = 0
+    if dataset.task == "detection":
+        arguments = family.complete_arguments(arguments, _cell_shares(train) * image_size)
+        densest = max(len(sample.boxes) for sample in (*train, *dataset.split("val")))
+    pretrained = not dataset.synthetic if settings.pretrained is None else settings.pretrained
+    torch.manual_seed(settings.seed)
+    if isinstance(pretrained, str) and (path := Path(pretrained).expanduser()).is_dir():
+        model = build(family, len(dataset.classes), False, arguments)
+        _start_from(RunFolder.of_finished(path), model, settings.model["name"])
+    elif isinstance(pretrained, str) and not path.is_file():
+        raise UserError(f"pretrained={pretrained}: there is no such file or run. Give one, or pretrained=false.")
+    else:
+        model = build(family, len(dataset.classes), str(path) if isinstance(pretrained, str) else pretrained, arguments)
+    stain = None
+    if settings.normalise_stain:
+        cache = ImageCache(image_size)
+        stain = fit_target(cache[sample.image] for sample in train[:: math.ceil(len(train) / _STAIN_SAMPLES)])
+    return model, ModelSpec(
+        name=settings.model["name"],
+        family=settings.model["family"],
+        arguments=arguments,
+        task=dataset.task,
+        classes=dataset.classes,
+        preprocessing=Preprocessing(image_size, family.pad_to, stain),
+        limits=Limits(settings.protocol.score_floor, max(300, 4 * densest)),
+        pretraining=model.pretraining,
+    )
+
+
+def _start_from(run: RunFolder, model: Model, name: str) -> None:
+    """Layers whose shape depends on the classes start afresh. The run's licence carries over."""
+    earlier = run.read_record().training
+    if model.copy_matching(read_weights(run.weights)) < 0.5:
+        raise UserError(f"pretrained={run.path} holds a {earlier.model}, whose weights don't fit model={name}.")
+    before = earlier.pretraining
+    data = f"{before.data}, then {earlier.dataset}" if before.source else earlier.dataset
+    model.pretraining = Pretraining(data, f"run {run.path.resolve().name}", before.licence)
+
+
+def _cell_shares(samples: Sequence[Sample]) -> np.ndarray:
+    """Each cell's width and height as shares of its image's long side."""
+    corners = np.concatenate([sample.boxes.cells.xyxy / max(sample.size) for sample in samples])
+    return corners[:, 2:] - corners[:, :2]

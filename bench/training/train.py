@@ -1,0 +1,113 @@
+"""Training as a function: from settings and a dataset to a finished run."""
+
+import math
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from bench.core.dataset import SPLITS, Dataset
+from bench.core.files import replacing, write_json
+from bench.core.model import ModelSpec
+from bench.data.copies import Signatures
+from bench.imaging.batching import Preprocessor
+from bench.imaging.cache import ImageCache
+from bench.inference.torch_backend import load_predictor, tune_process
+from bench.report.gallery import example_pictures
+from bench.runs.folder import RunFolder, flatten
+from bench.runs.record import Training
+from bench.scoring.scorer import Evaluation, Metrics, evaluate
+from bench.training.loop import device_of, fit, hardware
+from bench.training.preparation import check_task, check_trainable, choose_image_size, make_model
+from bench.training.results import Job, publish
+from bench.training.settings import TrainSettings
+from bench.training.tracking import tracking
+from zoo.base import Classifier, Model
+
+_EXPLAINED_PER_CLASS = 3
+
+
+def train(settings: TrainSettings, dataset: Dataset, command: str = "") -> Metrics:
+    """Trains, tests and reports into `settings.out`. It resumes an unfinished run there, and keeps a finished one."""
+    check_task(settings, dataset.task)
+    run = RunFolder(settings.out)
+    with run.claim(identity(settings, dataset), msgspec.to_builtins(settings)):
+        if run.finished:
+            _say(f"{run.path} is already finished; nothing was changed.")
+            return run.read_metrics()
+        with tracking(settings, run) as logger:
+            evaluation = _train(settings, dataset, run, command, logger)
+            if logger:
+                scores = flatten({"test": evaluation.metrics["test"]})
+                logger.experiment.summary.update({key: value for key, value in scores.items() if np.isscalar(value)})
+                pictures, captions = zip(*example_pictures(evaluation.records["test"]), strict=True)
+                logger.log_image("examples", list(pictures), caption=list(captions))
+        return evaluation.metrics
+
+
+def identity(settings: TrainSettings, dataset: Dataset) -> dict[str, Any]:
+    recipe = settings.recipe() | {"data": {"classes": dataset.classes, "fingerprint": dataset.fingerprint()}}
+    if isinstance(settings.pretrained, str):
+        recipe["pretrained"] = Path(settings.pretrained).name
+    return recipe
+
+
+def _train(settings: TrainSettings, dataset: Dataset, run: RunFolder, command: str, logger: Any) -> Evaluation:
+    tune_process()
+    device, notes = device_of(settings.trainer), check_trainable(dataset)
+    image_size, size_notes = choose_image_size(dataset, settings.image_size)
+    dataset = replace(dataset, notes=(*dataset.notes, *notes, *size_notes))
+    counts = ", ".join(f"{len(dataset.split(name)):,} {name}" for name in SPLITS)
+    _say(f"{dataset.name}{' (synthetic)' * dataset.synthetic}: {counts} images; {', '.join(dataset.classes)}.")
+    for note in dataset.notes:
+        _say(f"Note: {note}")
+    model, spec = make_model(settings, dataset, image_size)
+    _say(f"{spec.name} at {image_size} px on {hardware(device)}. Pretrained on: {spec.pretraining}.")
+    _say(f"{'Resuming' if run.last_checkpoint.exists() else 'Writing to'} out={run.path}")
+    ImageCache(image_size).fill(sample.image for sample in dataset.samples)
+
+    keeper = fit(model, spec, dataset, settings, run, logger)
+    with replacing(run.weights) as partial:
+        shutil.copyfile(run.best_checkpoint, partial)
+    write_json(run.spec, spec)
+    predictor = load_predictor(run, trust=True, device=device)
+    predictions = {name: predictor.predict(dataset.split(name)) for name in ("val", "test")}
+    evaluation = evaluate(dataset, predictions, settings.protocol)
+    write_json(run.spec, msgspec.structs.replace(spec, threshold=evaluation.metrics["test"].get("threshold")))
+    run.write_seen(set(Signatures([*dataset.split("train"), *dataset.split("val")]).digests))
+    training = Training(
+        model=spec.name,
+        dataset=dataset.name,
+        command=command,
+        seed=settings.seed,
+        pretraining=spec.pretraining,
+        image_size=image_size,
+        augment=settings.augment.name,
+        parameters=model.size(),
+        epochs=len(keeper.history),
+        best_epoch=keeper.best_epoch,
+        steps=len(keeper.history) * math.ceil(len(dataset.split("train")) / settings.batch_size),
+        seconds=keeper.seconds,
+        hardware=hardware(device),
+        settings=settings.recipe(),
+    )
+    job = Job(command, settings, settings.protocol, training)
+    publish(run, job, dataset, predictions, evaluation, keeper.history, _explanations(model, spec, dataset))
+    return evaluation
+
+
+def _explanations(model: Model, spec: ModelSpec, dataset: Dataset) -> list[tuple[np.ndarray, str]]:
+    if not isinstance(model, Classifier):
+        return []
+    preprocessor, test = Preprocessor(spec.preprocessing), dataset.split("test")
+    shown = [s for k in range(len(dataset.classes)) for s in [s for s in test if s.label == k][:_EXPLAINED_PER_CLASS]]
+    pictures = [(model.explain(preprocessor(s.image)), f"{dataset.classes[s.label]}: {s.id}") for s in shown]
+    return [(pixels, caption) for pixels, caption in pictures if pixels is not None]
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

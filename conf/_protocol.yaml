@@ -1,0 +1,4 @@
+protocol:
+  iou: 0.5 # for precision, recall and F1
+  score_floor: 0.001
+  resamples: 1000 # for the intervals; 0 leaves them out

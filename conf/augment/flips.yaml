@@ -1,0 +1,7 @@
+# Mirror images only: quickest to learn from.
+name: flips
+mosaic: 0.0 # the chance of a mosaic
+stain: 0.0 # the strength of stain augmentation
+transforms:
+  HorizontalFlip: {p: 0.5}
+  VerticalFlip: {p: 0.5}

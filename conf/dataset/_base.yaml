@@ -1,0 +1,13 @@
+path: null
+classes: null # else as the files name them
+class_map: null # {old:new,other:null} renames, merges or ignores classes
+orientation: shown # or `stored`, if the labels ignore the EXIF rotation
+metadata: null # a CSV with file, patient, lab and diagnosis columns
+pattern: null # a regular expression on file names, such as (?P<patient>[^_]+)_
+domain: null # keep one lab or scanner
+crops: false # classify the labelled cells
+fold: ${fold}
+split_file: null # another run's split.json
+split_seed: 0 # apart from `seed`, so that seeds share a test set
+val_share: 0.15
+test_share: 0.2

@@ -1,0 +1,2 @@
+# history.csv in the run folder.
+name: csv

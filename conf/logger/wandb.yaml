@@ -1,0 +1,5 @@
+# Also Weights & Biases: metrics, config and example images.
+name: wandb
+project: cellbench
+entity: null
+offline: false

@@ -1,0 +1,17 @@
+# @package _global_
+# Classifier: any timm network, by model.backbone=…
+defaults:
+  - override /augment: cells
+  - _self_
+
+model:
+  name: ${.backbone}
+  family: zoo.timm_classifier.TimmClassifier
+  backbone: resnet18
+  label_smoothing: 0.0
+image_size: 160
+batch_size: 32
+trainer:
+  steps: 500
+  min_epochs: 5
+  lr: 0.001

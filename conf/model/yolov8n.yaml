@@ -1,0 +1,7 @@
+# @package _global_
+# Detector: YOLOv8 nano. Its COCO weights are AGPL.
+model:
+  name: yolov8n
+  family: zoo.yolo.YoloV8
+  scale: n
+  nms_iou: 0.6

@@ -1,0 +1,14 @@
+defaults:
+  - _hydra
+  - _data
+  - _protocol
+  - _self_
+  - dataset: null
+
+predictions: ???
+truth: null # a COCO file, in place of dataset=
+val_predictions: null # the threshold is chosen on these
+val_truth: null
+threshold: null # else from validation, else 0.5
+split: test # of the dataset: train, val, test or all
+first_class_id: null # whether category ids count a dataset's classes from 0 or from 1

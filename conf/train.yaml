@@ -1,0 +1,18 @@
+defaults:
+  - _hydra
+  - _data
+  - _protocol
+  - _self_
+  - trainer: default
+  - augment: flips
+  - logger: csv
+  - model: yolov8n
+  - dataset: demo
+  - experiment: null
+
+seed: 0
+pretrained: null # true on real data, false on synthetic; or a weights file, or a run
+image_size: null # the long side; by default it follows the cells' size
+batch_size: 4
+normalise_stain: false
+cv: null # a number of folds, `domain`, or `file`

@@ -1,0 +1,1 @@
+"""The models: one file or small package per family. `zoo.base` holds what they implement."""

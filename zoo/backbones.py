@@ -1,0 +1,94 @@
+"""timm networks, with the normalisation and the provenance of their weights."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bench.core.errors import UserError
+from bench.core.model import Pretraining
+
+PYRAMID_STRIDES = (8, 16, 32)
+
+
+@contextmanager
+def fetching(weights: str) -> Iterator[None]:
+    """Stops the run if the weights can't be had: training from scratch instead would be another experiment."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # each hub and HTTP client has errors of its own
+        cause = "it holds code" if isinstance(error, pickle.UnpicklingError) else type(error).__name__
+        raise UserError(
+            f"The pretrained weights {weights} could not be loaded ({cause}). Check the network, give a local file "
+            "with pretrained=<file>, or train from scratch with pretrained=false."
+        ) from error
+
+
+class Normalise(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
+
+
+class TimmNetwork(nn.Module):
+    def __init__(self, name: str, pretrained: bool | str, **options: Any) -> None:
+        import timm  # takes a second, which YOLOv8 runs don't need to spend
+
+        super().__init__()
+        # With a prefix such as hf-hub:, timm would fetch a config, even while loading a stored run.
+        if ":" in str(name) or not timm.is_model(str(name)):
+            raise UserError(f"model.backbone={name} is not a timm network. timm.list_models() names them all.")
+        if name.startswith(("vit_", "deit", "eva")):
+            options["dynamic_img_size"] = True
+        if isinstance(pretrained, str):
+            options["pretrained_cfg_overlay"] = {"file": pretrained}
+        try:
+            self.network = timm.create_model(name, **options)
+        except (RuntimeError, TypeError, AssertionError) as error:
+            raise UserError(f"model.backbone={name} cannot be used here: {error}") from error
+        if pretrained:
+            with fetching(pretrained if isinstance(pretrained, str) else f"timm/{name}"):
+                self.network = timm.create_model(name, pretrained=True, **options)
+        config: Any = self.network.pretrained_cfg
+        self.normalise = Normalise(config["mean"], config["std"])
+        self.pretraining = Pretraining()
+        if isinstance(pretrained, str):
+            self.pretraining = Pretraining("unknown data", Path(pretrained).name)
+        elif pretrained:
+            tag = config.get("tag", "")
+            data = "ImageNet-1k" if tag.endswith("in1k") and "_ft_" not in tag else f"timm tag {tag}"
+            self.pretraining = Pretraining(data, config.get("hf_hub_id") or name, config.get("license"))
+
+    def forward(self, images: Tensor) -> Any:
+        return self.network(self.normalise(images))
+
+
+class TimmPyramid(TimmNetwork):
+    """Feature maps at strides 8, 16 and 32."""
+
+    def __init__(self, name: str, pretrained: bool | str) -> None:
+        super().__init__(name, pretrained, features_only=True)
+        info: Any = self.network.feature_info
+        levels = {stride: level for level, stride in enumerate(info.reduction())}
+        if not levels.keys() >= set(PYRAMID_STRIDES):
+            raise UserError(f"model.backbone={name} has no feature pyramid. Choose one that has, such as resnet18.")
+        self.levels = [levels[stride] for stride in PYRAMID_STRIDES]
+        self.channels = [info.channels()[level] for level in self.levels]
+        self.channels_last = getattr(self.network, "output_fmt", None) == "NHWC"
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        maps = super().forward(images)
+        return [maps[level].permute(0, 3, 1, 2) if self.channels_last else maps[level] for level in self.levels]

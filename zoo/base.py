@@ -1,0 +1,81 @@
+"""What a model implements.
+
+Every constructor takes `num_classes`, `pretrained` (a bool or a file) and the plain arguments of its YAML file.
+Images arrive as float RGB in 0…1, shaped (images, 3, height, width); boxes are in those pixels.
+"""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn import functional
+
+from bench.core.dataset import Task
+from bench.core.model import Limits, Pretraining, Targets
+
+Found = tuple[Tensor, Tensor, Tensor]  # one image's boxes, scores and classes
+
+
+class Model(nn.Module):
+    task: ClassVar[Task]
+    pad_to: ClassVar[int] = 32
+    runs_its_arguments: ClassVar[bool] = False  # if so, loading it needs trust=true
+    pretraining = Pretraining()
+
+    @classmethod
+    def complete_arguments(cls, arguments: dict[str, Any], cell_sizes: np.ndarray) -> dict[str, Any]:
+        """The arguments to store, given each training cell's width and height in input pixels."""
+        return arguments
+
+    def size(self) -> int:
+        """How many numbers it has learnt."""
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    def copy_matching(self, state: Mapping[str, Tensor]) -> float:
+        """Take each tensor whose name and shape fit, and return the share of the weights that this covers."""
+        own = self.state_dict()
+        fitting = {name: tensor for name, tensor in state.items() if name in own and own[name].shape == tensor.shape}
+        self.load_state_dict(fitting, strict=False)
+        return sum(tensor.numel() for tensor in fitting.values()) / max(1, sum(each.numel() for each in own.values()))
+
+
+class Detector(Model):
+    task = "detection"
+
+    def loss(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
+        """Named terms; their sum is minimised."""
+        raise NotImplementedError
+
+    def predict(self, images: Tensor, limits: Limits) -> list[Found]:
+        raise NotImplementedError
+
+
+class Classifier(Model):
+    """`forward` returns logits."""
+
+    task = "classification"
+    label_smoothing = 0.0
+
+    def loss(self, images: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        return {"class": functional.cross_entropy(self(images), labels, label_smoothing=self.label_smoothing)}
+
+    def predict(self, images: Tensor) -> Tensor:
+        return self(images).softmax(dim=1)
+
+    def explain(self, pixels: np.ndarray) -> np.ndarray | None:
+        """A picture of what the model sees in this 8-bit image, for the report."""
+        return None
+
+
+class FittedClassifier(Classifier):
+    """Learns by one fit over the collected features, not by gradients. What it learns goes into buffers."""
+
+    def features(self, images: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def fit(self, features: np.ndarray, labels: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def size(self) -> int:
+        return super().size() + sum(buffer.numel() for buffer in self.buffers())

@@ -1,0 +1,41 @@
+"""Any timm network as a classifier: trained whole, or frozen under a linear probe."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.backbones import TimmNetwork
+from zoo.base import Classifier, FittedClassifier
+from zoo.shallow import Linear
+
+
+class TimmClassifier(Classifier):
+    def __init__(self, num_classes: int, pretrained: bool | str, backbone: str, label_smoothing: float = 0.0) -> None:
+        super().__init__()
+        self.backbone = TimmNetwork(backbone, pretrained, num_classes=0)
+        network = self.backbone.network
+        self.head = nn.Linear(getattr(network, "head_hidden_size", network.num_features), num_classes)  # type: ignore[arg-type]
+        nn.init.normal_(self.head.weight, std=0.001)  # a loud new head would wreck the pretrained features
+        self.label_smoothing = label_smoothing
+        self.pretraining = self.backbone.pretraining
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.backbone(images))
+
+
+class LinearProbe(FittedClassifier):
+    def __init__(self, num_classes: int, pretrained: bool | str, backbone: str, c: float) -> None:
+        super().__init__()
+        self.backbone = TimmNetwork(backbone, pretrained, num_classes=0).requires_grad_(False)
+        self.head = Linear(num_classes, c)
+        self.pretraining = self.backbone.pretraining
+
+    @torch.no_grad()
+    def features(self, images: Tensor) -> Tensor:
+        return self.backbone.eval()(images)
+
+    def fit(self, features: np.ndarray, labels: np.ndarray) -> None:
+        self.head.fit(features, labels)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.features(images))

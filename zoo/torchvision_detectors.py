@@ -1,0 +1,183 @@
+"""RetinaNet, Faster R-CNN and FCOS from torchvision: light forms on timm backbones, and the standard ones."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchvision import models, ops
+from torchvision.models.detection import anchor_utils, faster_rcnn, fcos, retinanet, transform
+
+from bench.core.errors import UserError
+from bench.core.model import Limits, Pretraining, Targets
+from zoo.backbones import PYRAMID_STRIDES, TimmPyramid, fetching
+from zoo.base import Detector, Found
+
+_SIZES_PER_LEVEL = 3
+_UNNORMALISED = {"image_mean": [0.0] * 3, "image_std": [1.0] * 3}  # the timm backbone normalises
+
+
+class _KeepSize(transform.GeneralizedRCNNTransform):
+    """The harness has resized the images already."""
+
+    def resize(self, image: Tensor, target: Any = None) -> tuple[Tensor, Any]:
+        return image, target
+
+
+class _MixedPrecision(nn.Module):
+    """Only the backbone may run in 16 bits: torchvision decodes boxes in its heads' precision."""
+
+    def __init__(self, body: nn.Module) -> None:
+        super().__init__()
+        self.body = body
+        self.dtype: torch.dtype | None = None
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        with torch.autocast(images.device.type, self.dtype, enabled=self.dtype is not None):
+            maps = self.body(images.contiguous(memory_format=torch.channels_last))
+        return OrderedDict((name, level.float()) for name, level in maps.items())
+
+
+class _FeaturePyramid(nn.Module):
+    def __init__(self, backbone: str, pretrained: bool | str, width: int) -> None:
+        super().__init__()
+        self.body = TimmPyramid(backbone, pretrained)
+        self.pyramid = ops.FeaturePyramidNetwork(self.body.channels, width, norm_layer=nn.BatchNorm2d)
+        self.out_channels = width
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        return self.pyramid(OrderedDict((str(level), each) for level, each in enumerate(self.body(images))))
+
+
+class _TorchvisionDetector(Detector):
+    def __init__(self, detector: Any, pretraining: Pretraining) -> None:
+        super().__init__()
+        detector.transform = _KeepSize(0, 0, detector.transform.image_mean, detector.transform.image_std)
+        detector.backbone = _MixedPrecision(detector.backbone)
+        self.detector: Any = detector
+        self.two_stage = hasattr(detector, "roi_heads")  # its class 0 is the background
+        self.pretraining = pretraining
+
+    def loss(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
+        cells = [
+            {"boxes": boxes[classes >= 0], "labels": classes[classes >= 0] + self.two_stage}
+            for boxes, classes in zip(*targets, strict=True)
+        ]
+        return self._run(images, cells)
+
+    def predict(self, images: Tensor, limits: Limits) -> list[Found]:
+        last_stage = self.detector.roi_heads if self.two_stage else self.detector
+        last_stage.score_thresh, last_stage.detections_per_img = limits.score_floor, limits.max_detections
+        if self.two_stage:
+            self.detector.rpn._pre_nms_top_n["testing"] = 4 * limits.max_detections
+            self.detector.rpn._post_nms_top_n["testing"] = limits.max_detections
+        else:
+            self.detector.topk_candidates = 4 * limits.max_detections
+        return [(each["boxes"], each["scores"], each["labels"] - int(self.two_stage)) for each in self._run(images)]
+
+    def _run(self, images: Tensor, cells: list[dict[str, Tensor]] | None = None) -> Any:
+        device = images.device.type
+        self.detector.backbone.dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+        with torch.autocast(device, enabled=False):
+            return self.detector(list(images), cells)
+
+
+class _Anchored(_TorchvisionDetector):
+    @classmethod
+    def complete_arguments(cls, arguments: dict[str, Any], cell_sizes: np.ndarray) -> dict[str, Any]:
+        """Anchors in even steps from the smallest cells to the largest, and oblong ones only for oblong cells."""
+        smallest, largest = np.percentile(np.sqrt(cell_sizes.prod(axis=1)), [1, 99])
+        sizes = np.geomspace(max(smallest, 4), max(largest, 2 * smallest, 8), _SIZES_PER_LEVEL * len(PYRAMID_STRIDES))
+        oblong = float(np.percentile(cell_sizes.max(axis=1) / cell_sizes.min(axis=1), 90).round(2))
+        ratios = [round(1 / oblong, 2), 1.0, oblong] if oblong > 1.6 else [1.0]
+        fitted = {"anchor_sizes": sizes.round(1).reshape(-1, _SIZES_PER_LEVEL).tolist(), "anchor_ratios": ratios}
+        return arguments | {name: arguments.get(name) or value for name, value in fitted.items()}
+
+
+def _anchors(sizes: Sequence[Sequence[float]], ratios: Sequence[float]) -> anchor_utils.AnchorGenerator:
+    return anchor_utils.AnchorGenerator(tuple(map(tuple, sizes)), (tuple(ratios),) * len(sizes))
+
+
+class RetinaNet(_Anchored):
+    def __init__(
+        self,
+        num_classes: int,
+        pretrained: bool | str,
+        backbone: str,
+        width: int,
+        anchor_sizes: list[list[float]],
+        anchor_ratios: list[float],
+    ) -> None:
+        pyramid, anchors = _FeaturePyramid(backbone, pretrained, width), _anchors(anchor_sizes, anchor_ratios)
+        head = retinanet.RetinaNetHead(
+            width, anchors.num_anchors_per_location()[0], num_classes, partial(nn.GroupNorm, 8)
+        )
+        head.regression_head._loss_type = "giou"
+        detector = retinanet.RetinaNet(pyramid, num_classes, anchor_generator=anchors, head=head, **_UNNORMALISED)
+        super().__init__(detector, pyramid.body.pretraining)
+
+
+class FasterRcnn(_Anchored):
+    def __init__(
+        self,
+        num_classes: int,
+        pretrained: bool | str,
+        backbone: str,
+        width: int,
+        anchor_sizes: list[list[float]],
+        anchor_ratios: list[float],
+    ) -> None:
+        pyramid = _FeaturePyramid(backbone, pretrained, width)
+        # torchvision's default expects objects of 224 px; it would read every cell from the finest map.
+        pooling = ops.MultiScaleRoIAlign(
+            ["0", "1", "2"], 5, 2, canonical_scale=int(anchor_sizes[1][0]), canonical_level=4
+        )
+        detector = faster_rcnn.FasterRCNN(
+            pyramid,
+            rpn_anchor_generator=_anchors(anchor_sizes, anchor_ratios),
+            rpn_pre_nms_top_n_train=600,
+            rpn_post_nms_top_n_train=300,
+            box_roi_pool=pooling,
+            box_head=faster_rcnn.TwoMLPHead(width * 5 * 5, 4 * width),
+            box_predictor=faster_rcnn.FastRCNNPredictor(4 * width, num_classes + 1),
+            box_batch_size_per_image=128,
+            box_positive_fraction=0.5,
+            **_UNNORMALISED,
+        )
+        super().__init__(detector, pyramid.body.pretraining)
+
+
+class Fcos(_TorchvisionDetector):
+    def __init__(self, num_classes: int, pretrained: bool | str, backbone: str, width: int) -> None:
+        pyramid = _FeaturePyramid(backbone, pretrained, width)
+        points = _anchors([[stride] for stride in PYRAMID_STRIDES], [1.0])
+        head = fcos.FCOSHead(width, 1, num_classes, num_convs=2)
+        # Its distances pass a ReLU: a side that starts below zero gets no gradient.
+        nn.init.ones_(head.regression_head.bbox_reg.bias)
+        detector = fcos.FCOS(pyramid, num_classes, anchor_generator=points, head=head, **_UNNORMALISED)
+        super().__init__(detector, pyramid.body.pretraining)
+
+
+class Standard(_TorchvisionDetector):
+    """torchvision's own ResNet-50 forms. They keep their anchors, which their COCO weights were trained with."""
+
+    def __init__(self, num_classes: int, pretrained: bool | str, architecture: str) -> None:
+        known = models.list_models(models.detection, include="*resnet50_fpn*", exclude=["mask*", "keypoint*"])
+        if architecture not in known:
+            raise UserError(f"model.architecture={architecture} is not one of {', '.join(known)}.")
+        outputs = num_classes + architecture.startswith("fasterrcnn")
+        detector = models.get_model(architecture, weights=None, weights_backbone=None, num_classes=outputs)
+        source = f"torchvision/{architecture}" if pretrained is True else Path(str(pretrained)).name
+        super().__init__(detector, Pretraining("COCO", source, "BSD-3-Clause") if pretrained else Pretraining())
+        if pretrained:
+            with fetching(source):
+                coco = models.get_model(architecture, weights=None, weights_backbone=None)
+                weights = models.get_model_weights(architecture)["DEFAULT"]
+                state = weights.get_state_dict(check_hash=True, weights_only=True) if pretrained is True else None
+                coco.load_state_dict(state or torch.load(str(pretrained), map_location="cpu", weights_only=True))
+            coco.backbone = _MixedPrecision(coco.backbone)
+            self.copy_matching(coco.state_dict(prefix="detector."))

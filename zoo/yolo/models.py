@@ -1,0 +1,89 @@
+"""The two YOLO detectors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch import Tensor, nn
+from torchvision.ops import batched_nms
+
+from bench.core.errors import UserError
+from bench.core.model import Limits, Pretraining, Targets
+from zoo.backbones import TimmPyramid, fetching
+from zoo.base import Detector, Found
+from zoo.yolo.checkpoint import HUB_REPOSITORY, fetch_coco_weights, read_checkpoint
+from zoo.yolo.loss import yolo_loss
+from zoo.yolo.network import Backbone, Head, HeadOutput, Neck
+
+# The channels at strides 2 to 32, and the depth of the shallow stages.
+_SCALES = {
+    "n": ((16, 32, 64, 128, 256), 1),
+    "s": ((32, 64, 128, 256, 512), 1),
+    "m": ((48, 96, 192, 384, 576), 2),
+}
+_CANDIDATES_PER_DETECTION = 10
+
+
+def _scale(name: str) -> tuple[Sequence[int], int]:
+    if name not in _SCALES:
+        raise UserError(f"model.scale={name} is not one of {', '.join(_SCALES)}.")
+    return _SCALES[name]
+
+
+class _Yolo(Detector):
+    def __init__(self, backbone: Backbone | TimmPyramid, num_classes: int, scale: str, nms_iou: float) -> None:
+        super().__init__()
+        widths, depth = _scale(scale)
+        self.backbone: nn.Module = backbone
+        self.neck = Neck(backbone.channels, widths[2:], depth)
+        self.head = Head(widths[2:], num_classes)
+        self.nms_iou = nms_iou
+
+    def forward(self, images: Tensor) -> HeadOutput:
+        return self.head(self.neck(self.backbone(images)))
+
+    def loss(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
+        return yolo_loss(self(images), targets)
+
+    def predict(self, images: Tensor, limits: Limits) -> list[Found]:
+        output, found = self(images), []
+        for all_boxes, all_scores in zip(output.boxes, output.class_logits.sigmoid(), strict=True):
+            count = min(
+                int((all_scores >= limits.score_floor).sum()), _CANDIDATES_PER_DETECTION * limits.max_detections
+            )
+            scores, index = all_scores.flatten().topk(count)
+            boxes, classes = all_boxes[index // all_scores.shape[1]], index % all_scores.shape[1]
+            keep = batched_nms(boxes, scores, classes, self.nms_iou)[: limits.max_detections]
+            found.append((boxes[keep], scores[keep], classes[keep]))
+        return found
+
+
+class YoloV8(_Yolo):
+    def __init__(self, num_classes: int, pretrained: bool | str, scale: str = "n", nms_iou: float = 0.6) -> None:
+        widths, depth = _scale(scale)
+        super().__init__(Backbone(widths, (depth, 2 * depth, 2 * depth, depth)), num_classes, scale, nms_iou)
+        if not pretrained:
+            return
+        name = pretrained if isinstance(pretrained, str) else f"{HUB_REPOSITORY}/yolov8{scale}.pt"
+        with fetching(name):
+            state, class_names = read_checkpoint(
+                Path(name) if isinstance(pretrained, str) else fetch_coco_weights(scale)
+            )
+        self.copy_matching(state)
+        body = {key: own.shape for key, own in self.state_dict().items() if not key.startswith("head.classes")}
+        if any(key not in state or state[key].shape != shape for key, shape in body.items()):
+            raise UserError(f"{name}: is not a YOLOv8{scale} detector. Choose the model of its size, or other weights.")
+        coco = pretrained is True or (len(class_names) == 80 and class_names[0] == "person")
+        self.pretraining = Pretraining(
+            "COCO" if coco else "unknown data", name if pretrained is True else Path(name).name, "AGPL-3.0"
+        )
+
+
+class YoloTimm(_Yolo):
+    """It holds no AGPL weights."""
+
+    def __init__(
+        self, num_classes: int, pretrained: bool | str, backbone: str, scale: str = "n", nms_iou: float = 0.6
+    ) -> None:
+        pyramid = TimmPyramid(backbone, pretrained)
+        super().__init__(pyramid, num_classes, scale, nms_iou)
+        self.pretraining = pyramid.pretraining
