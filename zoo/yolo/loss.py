@@ -42,7 +42,7 @@ def _assign(output: HeadOutput, targets: Targets) -> tuple[Tensor, Tensor]:
     """For each anchor, the cell that it learns and the score that it should give, which is 0 on background."""
     cells = targets.boxes[:, :, None]  # (images, cells, 1, 4), against all anchors
     middle, size = (cells[..., :2] + cells[..., 2:]) / 2, cells[..., 2:] - cells[..., :2]
-    size = torch.where(size < PYRAMID_STRIDES[0], PYRAMID_STRIDES[1], size)  # else a tiny cell may hold no anchor
+    size = size.clamp(min=PYRAMID_STRIDES[1])  # else a tiny cell may hold no anchor
     inside_x, inside_y = ((output.centres[:, axis] - middle[..., axis]).abs() < size[..., axis] / 2 for axis in (0, 1))
     inside = inside_x & inside_y & (targets.classes >= 0)[..., None]
 

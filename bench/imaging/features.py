@@ -1,0 +1,124 @@
+"""Named geometric, statistical, texture and wavelet features of a segmented cell."""
+
+import cv2
+import numpy as np
+import pywt
+from skimage.feature import graycomatrix, local_binary_pattern
+
+from bench.imaging.nuclei import Cell, outlines
+
+Features = dict[str, float]
+
+_GREY_LEVELS = 16
+_CHANNELS = ("red", "green", "blue", "red_share", "blue_share")
+_RIM = 0.035  # of the image's side: the cytoplasm that is sure to be the cell's own
+
+
+def cell_features(pixels: np.ndarray, cell: Cell) -> Features:
+    """Always the same names in the same order; a part that wasn't found gives zeros."""
+    side = max(pixels.shape[:2])
+    rim = (cell.distance > 1.5) & (cell.distance < _RIM * side)
+    x, y, width, height = cv2.boundingRect((cell.whole | rim).astype(np.uint8))
+    window = np.s_[y : y + max(height, 8), x : x + max(width, 8)]
+    nucleus, whole = cell.nucleus[window], cell.whole[window]
+    parts = {"nucleus": nucleus, "cytoplasm": whole & (cell.distance[window] > 1.5), "rim": rim[window]}
+
+    # Densities against the bare slide don't depend on the lamp.
+    density = np.log((cell.background + 1).astype(np.float32) / (pixels[window] + np.float32(1)))
+    total = np.abs(density).sum(axis=2, keepdims=True) + 0.05
+    colours = np.concatenate([density, density[..., ::2] / total], axis=2)
+    grey = np.ascontiguousarray(pixels[window][..., 1])
+    patterns = {radius: local_binary_pattern(grey, 8, radius, "uniform").astype(np.uint8) for radius in (1, 2)}
+    details = _wavelet_details(density[..., 1])
+
+    groups = {"nucleus": _shape(nucleus, side), "cell": _shape(whole, side) | _proportions(nucleus, whole)}
+    for name, mask in parts.items():
+        own = _statistics(colours[mask]) | _co_occurrence(density[..., 1], mask)
+        for radius, pattern in patterns.items():
+            shares = np.bincount(pattern[mask], minlength=10) / max(1, mask.sum())
+            own |= {f"lbp{radius}_{code}": share for code, share in enumerate(shares.tolist())}
+        own |= {f"wavelet{level}": _log_mean(detail[mask]) for level, detail in enumerate(details, start=1)}
+        groups[name] = groups.get(name, {}) | own
+    return {f"{part}_{name}": float(value) for part, values in groups.items() for name, value in values.items()}
+
+
+def _shape(mask: np.ndarray, side: int) -> Features:
+    names = ("size", "circularity", "solidity", "elongation", "pieces", "lobes", "thickness", "deepest_notch", "span")
+    if not (contours := outlines(mask)):
+        return dict.fromkeys(names, 0.0)
+    area = float(mask.sum())
+    radius = np.sqrt(area / np.pi)
+    hull = cv2.convexHull(np.vstack(contours))
+    filled = cv2.fillConvexPoly(np.zeros(mask.shape, np.uint8), hull, [1])
+    depth, hull_depth = (cv2.distanceTransform(np.pad(m.astype(np.uint8), 1), cv2.DIST_L2, 3) for m in (mask, filled))
+    moments = cv2.moments(mask.astype(np.uint8), binaryImage=True)
+    minor, major = np.linalg.eigvalsh([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]])
+    values = (
+        radius / side,
+        4 * np.pi * area / max(sum(cv2.arcLength(contour, True) for contour in contours), 1) ** 2,
+        area / filled.sum(),
+        np.sqrt(max(minor, 0) / max(major, 1e-9)),
+        len(contours),
+        cv2.connectedComponents((depth > 0.6 * depth.max()).astype(np.uint8))[0] - 1,
+        depth.max() / radius,
+        hull_depth[depth == 0].max() / radius,
+        np.sqrt(filled.sum()) / side,
+    )
+    return dict(zip(names, values, strict=True))
+
+
+def _proportions(nucleus: np.ndarray, whole: np.ndarray) -> Features:
+    if not nucleus.any():
+        return {"nucleus_share": 0.0, "nucleus_offset": 0.0}
+    offset = np.linalg.norm(np.argwhere(nucleus).mean(axis=0) - np.argwhere(whole).mean(axis=0))
+    return {"nucleus_share": nucleus.sum() / whole.sum(), "nucleus_offset": offset / np.sqrt(whole.sum())}
+
+
+def _statistics(colours: np.ndarray) -> Features:
+    colours = colours if len(colours) else np.zeros((1, len(_CHANNELS)))
+    ordered = np.sort(colours.T, axis=1)
+    mean, spread = ordered.mean(axis=1), ordered.std(axis=1)
+    centred = ordered - mean[:, None]
+    table = {
+        "mean": mean,
+        "spread": spread,
+        "skew": (centred * centred * centred).mean(axis=1) / (spread**3 + 1e-6),
+        "low": ordered[:, len(colours) // 10],
+        "high": ordered[:, len(colours) * 9 // 10],
+    }
+    return {f"{channel}_{name}": row[at] for name, row in table.items() for at, channel in enumerate(_CHANNELS)}
+
+
+def _co_occurrence(density: np.ndarray, mask: np.ndarray) -> Features:
+    """Haralick's measures over four directions. Level 0 stands for outside the mask, and is dropped."""
+    low, high = (density[mask].min(), density[mask].max()) if mask.any() else (0, 1)
+    levels = np.clip((density - low) / max(high - low, 1e-3) * _GREY_LEVELS, 0, _GREY_LEVELS - 1).astype(np.uint8) + 1
+    distances = (1, 3)
+    counts = graycomatrix(levels * mask, distances, np.arange(4) * np.pi / 4, _GREY_LEVELS + 1, symmetric=True)
+    row, column = np.indices((_GREY_LEVELS, _GREY_LEVELS))
+    features = {}
+    for distance, table in zip(distances, counts[1:, 1:].sum(axis=3).transpose(2, 0, 1), strict=True):
+        share = table / max(1, table.sum())
+        contrast = (share * (row - column) ** 2).sum()
+        variance = (share * (row - (share * row).sum()) ** 2).sum()
+        measures = {
+            "contrast": np.log1p(contrast),
+            "homogeneity": (share / (1 + (row - column) ** 2)).sum(),
+            "entropy": -(share * np.log(share + 1e-12)).sum(),
+            "correlation": 1 - contrast / (2 * variance + 1e-9),
+        }
+        features |= {f"glcm{distance}_{name}": value for name, value in measures.items()}
+    return features
+
+
+def _wavelet_details(density: np.ndarray) -> list[np.ndarray]:
+    """The strength of the Haar details at three scales, each at the picture's own size."""
+    details, approximation = [], density
+    for _ in range(3):
+        approximation, bands = pywt.dwt2(approximation, "haar")
+        details.append(cv2.resize(sum(np.abs(band) for band in bands), density.shape[::-1]))  # type: ignore[call-overload]
+    return details
+
+
+def _log_mean(values: np.ndarray) -> float:
+    return float(np.log(values.mean() + 1e-3)) if len(values) else 0.0

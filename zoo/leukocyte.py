@@ -1,0 +1,47 @@
+"""A reconstruction of the leukocyte paper's classifier and its two baselines; docs/models.md lists our choices."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.core.errors import UserError
+from bench.imaging.batching import PAD_COLOUR
+from bench.imaging.features import cell_features
+from bench.imaging.nuclei import outlined, segment
+from zoo.base import FittedClassifier
+from zoo.shallow import Linear, NaiveBayes, SvmEnsemble
+
+_CLASSIFIERS = {"svm": SvmEnsemble, "naive_bayes": NaiveBayes, "linear": Linear}
+
+
+class HandcraftedFeatures(FittedClassifier):
+    pad_to = 1
+
+    def __init__(self, num_classes: int, pretrained: bool | str, classifier: str, **options: Any) -> None:
+        super().__init__()
+        if classifier not in _CLASSIFIERS:
+            raise UserError(f"model.classifier={classifier} is not one of {', '.join(_CLASSIFIERS)}.")
+        self.head = _CLASSIFIERS[classifier](num_classes, **options)
+
+    def features(self, images: Tensor) -> Tensor:
+        pictures = map(_unpadded, images.mul(255).round().byte().permute(0, 2, 3, 1).cpu().numpy())
+        rows = [list(cell_features(pixels, segment(pixels)).values()) for pixels in pictures]
+        return torch.tensor(rows, device=images.device)
+
+    def fit(self, features: np.ndarray, labels: np.ndarray) -> None:
+        self.head.fit(features, labels)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.features(images))
+
+    def explain(self, pixels: np.ndarray) -> np.ndarray:
+        return outlined(pixels, segment(pixels))
+
+
+def _unpadded(pixels: np.ndarray) -> np.ndarray:
+    """A training batch pads its smaller images, and that grey would be taken for stain."""
+    own = pixels != PAD_COLOUR
+    height, width = (len(np.trim_zeros(own.any(axis=axes), "b")) or None for axes in ((1, 2), (0, 2)))
+    return np.ascontiguousarray(pixels[:height, :width])
