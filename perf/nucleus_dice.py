@@ -35,7 +35,9 @@ def main(root):
         scores = np.array([dice(file) for file in files])
         resampling = Resampling([Sample(file.name, ImageRef(file, (1, 1))) for file in files], 1000)
         low, high = resampling.interval(scores.mean(), resampling.weights[:, resampling.group] @ scores / len(files))
-        print(f"{folder.name}: Dice {scores.mean():.3f} [{low:.3f}, {high:.3f}]; even-numbered {scores[1::2].mean():.3f}")
+        print(
+            f"{folder.name}: Dice {scores.mean():.3f} [{low:.3f}, {high:.3f}]; even-numbered {scores[1::2].mean():.3f}"
+        )
     files = sorted(root.glob("pbc_subset/*/*/[!.]*.jpg"))[::4]
     started = time.perf_counter()
     for pixels in map(picture, files):

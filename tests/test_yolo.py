@@ -68,7 +68,9 @@ def test_equal_outputs_from_equal_weights(saved, scale, classes):
         expected = theirs.eval()(images)[0].transpose(1, 2)
         output = YoloV8(classes, file, scale).eval()(images)
     centres, sizes = expected[..., :2], expected[..., 2:4]
-    torch.testing.assert_close(output.boxes, torch.cat([centres - sizes / 2, centres + sizes / 2], -1), atol=0.01, rtol=0)
+    torch.testing.assert_close(
+        output.boxes, torch.cat([centres - sizes / 2, centres + sizes / 2], -1), atol=0.01, rtol=0
+    )
     torch.testing.assert_close(output.class_logits.sigmoid(), expected[..., 4:], atol=1e-4, rtol=0)
 
 

@@ -45,16 +45,22 @@ class Keeper(Callback):
         trainer.should_stop = self.out_of_patience  # it may have been killed just after stopping early
 
     def on_train_epoch_start(self, trainer: Trainer, learner: LightningModule) -> None:
-        self._started = time.perf_counter()
+        self._started, self._images = time.perf_counter(), 0
         epochs = trainer.max_epochs or 1
         remaining = epochs - trainer.current_epoch - 1
         count = _LATE_VALIDATIONS if 2 * remaining < epochs else _EARLY_VALIDATIONS
         due = remaining % max(1, round(epochs / 2 / count)) == 0
         trainer.check_val_every_n_epoch = 1 if due else epochs + 1
 
+    def on_train_batch_end(
+        self, trainer: Trainer, learner: LightningModule, outputs: Any, batch: Any, index: int
+    ) -> None:
+        self._images += len(batch[0])
+        self._rate = self._images / (time.perf_counter() - self._started)
+
     def on_train_epoch_end(self, trainer: Trainer, learner: LightningModule) -> None:
         assert isinstance(learner, Learner)
-        row: dict[str, float] = {"epoch": trainer.current_epoch + 1}
+        row: dict[str, float] = {"epoch": trainer.current_epoch + 1, "images_per_second": round(self._rate, 1)}
         row |= {f"loss/{name}": round(float(total), 5) for name, total in learner.losses.items()}
         row |= {f"val/{name}": round(score, 5) for name, score in learner.scores.items()}
         # The mean of the scores is steadier than either. A tie goes to the later, better settled epoch.

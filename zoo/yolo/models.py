@@ -46,7 +46,8 @@ class _Yolo(Detector):
 
     def predict(self, images: Tensor, limits: Limits) -> list[Found]:
         output, found = self(images), []
-        for all_boxes, all_scores in zip(output.boxes, output.class_logits.sigmoid(), strict=True):
+        # One copy to the host is quicker than waiting for a GPU at every step below.
+        for all_boxes, all_scores in zip(output.boxes.cpu(), output.class_logits.sigmoid().cpu(), strict=True):
             count = min(
                 int((all_scores >= limits.score_floor).sum()), _CANDIDATES_PER_DETECTION * limits.max_detections
             )
@@ -58,6 +59,8 @@ class _Yolo(Detector):
 
 
 class YoloV8(_Yolo):
+    pad_to = 16
+
     def __init__(self, num_classes: int, pretrained: bool | str, scale: str = "n", nms_iou: float = 0.6) -> None:
         widths, depth = _scale(scale)
         super().__init__(Backbone(widths, (depth, 2 * depth, 2 * depth, depth)), num_classes, scale, nms_iou)

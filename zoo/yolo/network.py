@@ -90,10 +90,17 @@ class Neck(nn.Module):
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         coarse = self.pool(maps[2])
-        middle = self.down_middle(torch.cat([functional.interpolate(coarse, scale_factor=2), maps[1]], dim=1))
-        fine = self.down_fine(torch.cat([functional.interpolate(middle, scale_factor=2), maps[0]], dim=1))
+        middle = self.down_middle(_enlarged_onto(coarse, maps[1]))
+        fine = self.down_fine(_enlarged_onto(middle, maps[0]))
         middle = self.up_middle(torch.cat([self.shrink_fine(fine), middle], dim=1))
         return [fine, middle, self.up_coarse(torch.cat([self.shrink_middle(middle), coarse], dim=1))]
+
+
+def _enlarged_onto(coarse: Tensor, fine: Tensor) -> Tensor:
+    """A side of odd length is cut to fit, so images need no padding to a multiple of 32."""
+    return torch.cat(
+        [functional.interpolate(coarse, scale_factor=2)[..., : fine.shape[2], : fine.shape[3]], fine], dim=1
+    )
 
 
 def _narrowed(inputs: int, outputs: int) -> nn.Module:
