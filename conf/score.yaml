@@ -1,6 +1,6 @@
 defaults:
   - _hydra
-  - _data
+  - _dataset
   - _protocol
   - _self_
   - dataset: null
@@ -12,3 +12,4 @@ val_truth: null
 threshold: null # else from validation, else 0.5
 split: test # of the dataset: train, val, test or all
 first_class_id: null # whether category ids count a dataset's classes from 0 or from 1
+out: null # a new folder under runs/

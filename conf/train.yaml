@@ -1,6 +1,6 @@
 defaults:
   - _hydra
-  - _data
+  - _dataset
   - _protocol
   - _self_
   - trainer: default
@@ -15,4 +15,5 @@ pretrained: null # true on real data, false on synthetic; or a weights file, or 
 image_size: null # the long side; by default it follows the cells' size
 batch_size: 4
 normalise_stain: false
-cv: null # a number of folds, `domain`, or `file`
+cv: null # a number of folds, or `domain`
+out: null # a new folder under runs/

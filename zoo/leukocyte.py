@@ -1,5 +1,6 @@
 """A reconstruction of the leukocyte paper's classifier and its two baselines; docs/models.md lists our choices."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ class HandcraftedFeatures(FittedClassifier):
 
     def features(self, images: Tensor) -> Tensor:
         pictures = map(_unpadded, images.mul(255).round().byte().permute(0, 2, 3, 1).cpu().numpy())
-        rows = [list(cell_features(pixels, segment(pixels)).values()) for pixels in pictures]
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            rows = list(pool.map(lambda pixels: list(cell_features(pixels, segment(pixels)).values()), pictures))
         return torch.tensor(rows, device=images.device)
 
     def fit(self, features: np.ndarray, labels: np.ndarray) -> None:

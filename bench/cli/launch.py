@@ -37,8 +37,14 @@ def launch(command: str, arguments: list[str], job: Callable[[Config, str], None
             config["out"] = str(Path(config["out"]) / str(state.job.num))
         elif "out" in config and not config["out"]:
             config["out"] = _fresh_out(command, config)
-        job(config, command_line(command, list(OmegaConf.to_container(state.overrides.task))))  # type: ignore[arg-type]
+        overrides: Any = OmegaConf.to_container(state.overrides.task)
+        try:
+            job(config, command_line(command, overrides))
+        except (UserError, OSError) as error:  # raised here, Hydra would put a message of its own before it
+            place = f"{' '.join(overrides)}: " if state.mode == RunMode.MULTIRUN else ""
+            failures.append(f"{place}{_worded(error)}")
 
+    failures: list[str] = []
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra passes errors on, in place of printing their traceback
     typed, sys.argv = sys.argv, ["cellbench", *for_hydra(arguments)]
     try:
@@ -47,6 +53,8 @@ def launch(command: str, arguments: list[str], job: Callable[[Config, str], None
         raise UserError(_explained(error, command)) from error
     finally:
         sys.argv = typed
+    if failures:
+        raise UserError("\n".join(failures))
 
 
 def settings_of(config: Config, kind: type[T]) -> T:
@@ -55,6 +63,13 @@ def settings_of(config: Config, kind: type[T]) -> T:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
         raise UserError(f"{place.rstrip('`') or 'The settings'}: {problem}. --cfg job shows the settings.") from error
+
+
+def _worded(error: UserError | OSError) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
 
 
 def _fresh_out(command: str, config: Config) -> str:

@@ -12,6 +12,10 @@ COMMANDS = {
     "list": "                                       datasets, models, experiments and boards",
     "score": "predictions= truth= | dataset=         score any tool's output",
     "test": "run= dataset=                          a finished run on other data",
+    "audit": "dataset= against=                      check data before training",
+    "compare": "runs=[a,b]                             paired comparison of runs or board entries",
+    "submit": "run= name=                             add an entry to a leaderboard",
+    "verify": "                                       recompute every leaderboard",
 }
 
 _HELP = """cellbench: find and classify cells in microscope images.
@@ -50,12 +54,6 @@ def run(arguments: list[str]) -> int:
         importlib.import_module(f"bench.cli.{command}").main(rest)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
-        return 1
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        print(
-            f"Error: {place}{error.strerror or error}. Check the path, its permissions and free space.", file=sys.stderr
-        )
         return 1
     except KeyboardInterrupt as stop:
         print(f"Stopped. {stop}", file=sys.stderr)

@@ -10,7 +10,7 @@ from bench.core.errors import UserError
 
 _PATHS = {
     "out", "data_root", "run", "predictions", "val_predictions", "truth", "val_truth", "pretrained", "boards", "board",
-    "against", "dataset.path", "dataset.metadata", "dataset.split_file", "model.config",
+    "site", "runs", "against.path", "dataset.path", "dataset.metadata", "dataset.split_file", "model.config",
 }  # fmt: skip
 _TEXTS = {"name", "title", "command", "licence", "pretraining", "hardware", "dataset.pattern", "dataset.domain"}
 _LISTS = {"runs", "run", "dataset.classes"}

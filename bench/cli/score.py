@@ -17,7 +17,7 @@ from bench.data.class_map import join_datasets
 from bench.data.coco import read_truth
 from bench.data.results import read_predictions
 from bench.data.settings import DatasetSettings, DataSource
-from bench.runs.folder import RunFolder
+from bench.runs.folder import RunFolder, free_folder
 from bench.scoring.scorer import cut_notes, evaluate
 
 
@@ -43,9 +43,7 @@ def main(arguments: list[str]) -> None:
 
 def _job(config: Config, command: str) -> None:
     settings = settings_of(config, ScoreSettings)
-    out = RunFolder(settings.out)
-    if out.holds_a_run:
-        raise UserError(f"out={out.path} holds a run, whose metrics would be overwritten. Choose another.")
+    out = RunFolder(free_folder(settings.out))
     files = {"val": settings.val_predictions, "test": settings.predictions}
     labels = _labels(settings)
     predictions = {

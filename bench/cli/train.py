@@ -18,12 +18,16 @@ def _job(config: Config, command: str) -> None:
     dataset = read_dataset(settings)
 
     # Bad settings and labels have been reported by now; torch takes seconds to import.
+    from bench.training.cross_validation import cross_validate
     from bench.training.preparation import check_task
     from bench.training.train import train
 
     check_task(settings, dataset.task)
     try:
-        metrics = train(settings, split_dataset(dataset, settings.dataset, check_copies=True), command)
+        if settings.cv:
+            metrics = cross_validate(settings, dataset, command)
+        else:
+            metrics = train(settings, split_dataset(dataset, settings.dataset, check_copies=True), command)
     except KeyboardInterrupt as stop:
         raise KeyboardInterrupt(f"To resume, run the same command with out={settings.out}") from stop
     show_scores(metrics, settings.model["name"], f"Report: {Path(settings.out) / 'report.html'}")

@@ -1,7 +1,7 @@
 """Samples and datasets. Boxes are x1, y1, x2, y2 in original pixels; classes are 0…K−1."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -110,14 +110,14 @@ class Dataset:
     def split(self, name: str | None) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]
 
-    def fingerprint(self, splits: Iterable[str] = SPLITS) -> str:
-        """A hash of these splits' ids, sizes, groups and labels. It needs no image, and ignores the order of rows."""
-        digest = hashlib.sha256()
-        for split in splits:
-            for sample in sorted(self.split(split), key=lambda sample: sample.id):
-                row = [split, sample.id, sample.size, sample.group, sample.domain, self._labels_by_name(sample)]
-                digest.update(msgspec.json.encode(row))
-        return digest.hexdigest()[:32]
+    def fingerprints(self) -> dict[str, str]:
+        """For each split, a hash of its ids, sizes, groups and labels. It needs no image, and ignores row order."""
+        rows = {
+            split: [(s.id, s.size, s.group, s.domain, self._labels_by_name(s)) for s in sorted(own, key=lambda s: s.id)]
+            for split in SPLITS
+            if (own := self.split(split))
+        }
+        return {split: hashlib.sha256(msgspec.json.encode(own)).hexdigest()[:32] for split, own in rows.items()}
 
     def _labels_by_name(self, sample: Sample) -> object:
         if not isinstance(sample.labels, Boxes):

@@ -35,6 +35,13 @@ class Detections(NamedTuple):
 Prediction = Detections | np.ndarray  # boxes, or one probability per class
 
 
+def rounded(found: Prediction) -> Prediction:
+    """As it will be stored. Rounding before the first scoring makes stored and claimed numbers agree."""
+    if isinstance(found, Detections):
+        return Detections(found.xyxy.round(BOX_DECIMALS), found.scores.round(SCORE_DECIMALS), found.classes)
+    return found.astype(np.float64).round(SCORE_DECIMALS)
+
+
 @dataclass(frozen=True)
 class Predictions:
     """One prediction for every evaluated id, even where nothing was found."""
@@ -45,6 +52,9 @@ class Predictions:
 
     def detections(self, ids: Sequence[str]) -> list[Detections]:
         return [found for name in ids if isinstance(found := self.images[name], Detections)]
+
+    def rounded(self) -> "Predictions":
+        return Predictions(self.task, self.classes, {name: rounded(found) for name, found in self.images.items()})
 
     def save(self, path: Path) -> None:
         images = [

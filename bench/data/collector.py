@@ -95,10 +95,15 @@ def relabelled(sample: Sample, new_index: np.ndarray) -> Sample:
     return replace(sample, labels=index if index >= 0 else None)
 
 
-def describe(findings: list[Finding]) -> list[str]:
+def finding_counts(findings: Iterable[Finding]) -> Counter[str]:
     totals: Counter[str] = Counter()
     for finding in findings:
         totals[finding.kind] += finding.count
+    return totals
+
+
+def describe(findings: list[Finding]) -> list[str]:
+    totals = finding_counts(findings)
     return [
         f"{counted(totals[kind], noun)} {fate}: {some((each.id for each in findings if each.kind == kind), 2)}."
         for kind, (noun, fate) in _WORDING.items()

@@ -13,7 +13,7 @@ from bench.core.errors import counted, some
 from bench.imaging.cache import ImageCache
 
 MIN_SIMILARITY = 0.9
-_THUMBNAIL, _FREQUENCIES = 64, 20
+THUMBNAIL, _FREQUENCIES = 64, 20
 _BANDS, _BUCKET = 48, 4  # at a similarity of 0.95, one of 48 bands of 16 bits agrees 99.9% of the time
 
 
@@ -29,7 +29,7 @@ class Signatures:
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         self.samples = whole_images(samples)
-        cache = ImageCache(_THUMBNAIL)
+        cache = ImageCache(THUMBNAIL)
         cache.fill(sample.image for sample in self.samples)
         self.digests: list[str] = []
         self.spectra = np.zeros((len(self.samples), _FREQUENCIES, _FREQUENCIES), np.float32)

@@ -63,7 +63,9 @@ def read_dataset(source: DataSource, make_layout: Callable[[Path, bool], Layout]
     if settings.class_map:
         check_class_map(settings.class_map, dataset.classes)
         dataset = map_labels(dataset, settings.class_map)
-    return cell_crops(dataset) if settings.crops else dataset
+    dataset = cell_crops(dataset) if settings.crops else dataset
+    # One order for all readers and splits: it breaks ties between equal scores, and pairs images in comparisons.
+    return replace(dataset, samples=tuple(sorted(dataset.samples, key=lambda sample: sample.id)))
 
 
 def split_dataset(dataset: Dataset, settings: DatasetSettings, check_copies: bool = False) -> Dataset:

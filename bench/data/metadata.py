@@ -55,7 +55,8 @@ def from_table(samples: Sequence[Sample], file: Path) -> list[Sample]:
     def row_of(sample: Sample) -> Row | None:
         own = f"/{fold_name(sample.id)}"
         rows = by_stem.get(_plain(Path(sample.id).stem if key == "file" else sample.group or ""), [])
-        rows = [row for row in rows if own.endswith(f"/{row[1]}") or row[1].endswith(own)] or rows
+        spellings = (own, own.rpartition(".")[0])
+        rows = [row for row in rows if row[1].endswith(own) or any(s.endswith(f"/{row[1]}") for s in spellings)] or rows
         if other := next((row for row in rows if row[2] != rows[0][2]), None):
             raise UserError(f"{file}, lines {rows[0][0]} and {other[0]}: disagree on {sample.id}. Keep one of them.")
         return rows[0][2] if rows else None

@@ -1,7 +1,7 @@
 """Keeping given splits, and making the missing ones without dividing a patient or a set of copies."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -14,7 +14,7 @@ from bench.core.errors import UserError, counted, some
 from bench.core.files import read_stored, write_json
 from bench.data.settings import DatasetSettings
 
-Links = Iterable[tuple[str, str]]  # ids of images that must stay together
+Links = Sequence[tuple[str, str]]  # ids of images that must stay together
 _ATTEMPTS = 8
 
 
@@ -34,6 +34,11 @@ class SplitFile(msgspec.Struct, frozen=True):
     FORMAT: ClassVar[int] = 1
     format: int
     folds: list[Split]
+
+
+def pooled(folds: Sequence[Split]) -> Split:
+    """What a run is scored on: its one split, or the test images of all its folds."""
+    return folds[0] if len(folds) == 1 else Split([], [], [name for fold in folds for name in fold.test])
 
 
 def save_splits(folds: Sequence[Split], path: Path) -> None:
@@ -75,7 +80,11 @@ def complete_splits(dataset: Dataset, settings: DatasetSettings, links: Links) -
         raise UserError("dataset.val_share and dataset.test_share leave nothing to train on. Lower them.")
     parts = partition(pool, list(shares.values()), len(dataset.classes), settings.split_seed, links)
     made = [replace(sample, split=name) for name, part in zip(shares, parts, strict=True) for sample in part]
-    return replace(dataset, samples=(*made, *kept), notes=(*dataset.notes, f"{note} with seed {settings.split_seed}."))
+    return replace(
+        dataset,
+        samples=tuple(sorted((*made, *kept), key=lambda sample: sample.id)),
+        notes=(*dataset.notes, f"{note} with seed {settings.split_seed}."),
+    )
 
 
 def grouping_notes(dataset: Dataset) -> list[str]:
@@ -98,8 +107,7 @@ def partition(
     samples: Sequence[Sample], shares: Sequence[float], class_count: int, seed: int, links: Links = ()
 ) -> list[list[Sample]]:
     """Whole groups into parts, so that each part has its share of the images, of each class and of each diagnosis."""
-    samples = sorted(samples, key=lambda sample: sample.id)
-    block = _blocks(samples, links)
+    block = blocks(samples, links)
     count = len(set(block))
     if count < len(shares):
         noun = "patient" if any(sample.group for sample in samples) else "distinct image"
@@ -131,7 +139,7 @@ def _deal(load: np.ndarray, shares: np.ndarray, rng: np.random.RandomState) -> t
     return float(((filled - shares[:, None]) ** 2 / shares[:, None]).sum()), part
 
 
-def _blocks(samples: Sequence[Sample], links: Links) -> np.ndarray:
+def blocks(samples: Sequence[Sample], links: Links) -> np.ndarray:
     """A number per sample, shared by all that a group or a chain of links ties together."""
     unit = {sample.parent or sample.id: sample.unit for sample in samples}
     leader = {name: name for name in unit.values()}

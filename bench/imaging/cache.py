@@ -30,15 +30,24 @@ class ImageCache:
         except (OSError, ValueError, EOFError):  # not there yet, or cut short by a power failure
             return self._store([ref])[0]
 
-    def fill(self, refs: Iterable[ImageRef]) -> None:
-        """Decode what is missing, on all cores."""
+    def fill(self, refs: Iterable[ImageRef], problems: dict[Path, str] | None = None) -> None:
+        """Decode what is missing, on all cores. Given `problems`, it lists unreadable files there and goes on."""
         by_file = defaultdict(list)
         for ref in refs:
-            if not self._entry(ref).exists():
-                by_file[ref.path].append(ref)
+            by_file[ref.path].append(ref)
+
+        def store(own: list[ImageRef]) -> None:
+            try:
+                if missing := [ref for ref in own if not self._entry(ref).exists()]:
+                    self._store(missing)
+            except UserError as error:
+                if problems is None:
+                    raise
+                problems[own[0].path] = str(error)
+
         pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
         try:
-            stored = pool.map(lambda batch: len(self._store(batch)), by_file.values())
+            stored = pool.map(store, by_file.values())
             list(tqdm(stored, "Decoding", len(by_file), leave=False, unit="image", delay=1, disable=None))
         finally:
             pool.shutdown(cancel_futures=True)

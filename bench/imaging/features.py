@@ -3,14 +3,15 @@
 import cv2
 import numpy as np
 import pywt
-from skimage.feature import graycomatrix, local_binary_pattern
+from skimage.feature import graycomatrix
 
-from bench.imaging.nuclei import Cell, outlines
+from bench.imaging.nuclei import Cell, optical_density, outlines
 
 Features = dict[str, float]
 
 _GREY_LEVELS = 16
 _CHANNELS = ("red", "green", "blue", "red_share", "blue_share")
+_RING = np.array([(0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)])
 _RIM = 0.035  # of the image's side: the cytoplasm that is sure to be the cell's own
 
 
@@ -23,12 +24,11 @@ def cell_features(pixels: np.ndarray, cell: Cell) -> Features:
     nucleus, whole = cell.nucleus[window], cell.whole[window]
     parts = {"nucleus": nucleus, "cytoplasm": whole & (cell.distance[window] > 1.5), "rim": rim[window]}
 
-    # Densities against the bare slide don't depend on the lamp.
-    density = np.log((cell.background + 1).astype(np.float32) / (pixels[window] + np.float32(1)))
-    total = np.abs(density).sum(axis=2, keepdims=True) + 0.05
+    density = optical_density(pixels[window], cell.background)
+    total = np.abs(density) @ np.ones((3, 1), np.float32) + 0.05
     colours = np.concatenate([density, density[..., ::2] / total], axis=2)
     grey = np.ascontiguousarray(pixels[window][..., 1])
-    patterns = {radius: local_binary_pattern(grey, 8, radius, "uniform").astype(np.uint8) for radius in (1, 2)}
+    patterns = {radius: _binary_patterns(grey, radius) for radius in (1, 2)}
     details = _wavelet_details(density[..., 1])
 
     groups = {"nucleus": _shape(nucleus, side), "cell": _shape(whole, side) | _proportions(nucleus, whole)}
@@ -70,13 +70,13 @@ def _shape(mask: np.ndarray, side: int) -> Features:
 def _proportions(nucleus: np.ndarray, whole: np.ndarray) -> Features:
     if not nucleus.any():
         return {"nucleus_share": 0.0, "nucleus_offset": 0.0}
-    offset = np.linalg.norm(np.argwhere(nucleus).mean(axis=0) - np.argwhere(whole).mean(axis=0))
+    offset = np.linalg.norm(np.mean(nucleus.nonzero(), axis=1) - np.mean(whole.nonzero(), axis=1))
     return {"nucleus_share": nucleus.sum() / whole.sum(), "nucleus_offset": offset / np.sqrt(whole.sum())}
 
 
 def _statistics(colours: np.ndarray) -> Features:
     colours = colours if len(colours) else np.zeros((1, len(_CHANNELS)))
-    ordered = np.sort(colours.T, axis=1)
+    ordered = np.sort(np.ascontiguousarray(colours.T), axis=1)
     mean, spread = ordered.mean(axis=1), ordered.std(axis=1)
     centred = ordered - mean[:, None]
     table = {
@@ -109,6 +109,14 @@ def _co_occurrence(density: np.ndarray, mask: np.ndarray) -> Features:
         }
         features |= {f"glcm{distance}_{name}": value for name, value in measures.items()}
     return features
+
+
+def _binary_patterns(grey: np.ndarray, radius: int) -> np.ndarray:
+    """Rotation-invariant uniform LBP on a square ring, which spares scikit-image's slow interpolation."""
+    padded, (height, width) = np.pad(grey, radius, "edge"), grey.shape
+    ring = np.array([padded[y : y + height, x : x + width] >= grey for y, x in radius * _RING])
+    changes = (ring != np.roll(ring, 1, axis=0)).sum(axis=0, dtype=np.uint8)
+    return np.where(changes <= 2, ring.sum(axis=0, dtype=np.uint8), 9)
 
 
 def _wavelet_details(density: np.ndarray) -> list[np.ndarray]:

@@ -23,7 +23,15 @@ def segment(pixels: np.ndarray) -> Cell:
     distance = cv2.distanceTransform((~nucleus).astype(np.uint8), cv2.DIST_L2, 3)
     sampled = _sample(smooth)
     background = np.median(sampled[sampled[:, 1] >= np.percentile(sampled[:, 1], 90)], axis=0)
-    return Cell(nucleus, _whole_cell(smooth, nucleus, distance, background, unit), distance, background)
+    half = np.s_[::2, ::2]  # the cell's outline needs no more
+    whole = _whole_cell(optical_density(smooth[half], background), nucleus[half], distance[half] < 18 * unit, unit / 2)
+    return Cell(nucleus, (cv2.resize(whole, nucleus.shape[::-1]) > 127) | nucleus, distance, background)
+
+
+def optical_density(pixels: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """Against the bare slide, so that it doesn't depend on the lamp."""
+    table = np.log((background + 1) / np.arange(1, 257)[:, None]).astype(np.float32)
+    return cv2.LUT(np.ascontiguousarray(pixels), table[None])
 
 
 def stained_darkest(pixels: np.ndarray) -> np.ndarray:
@@ -76,26 +84,22 @@ def _central(mask: np.ndarray, unit: float) -> np.ndarray:
     off_centre = np.linalg.norm(centres - np.array(mask.shape[::-1]) / 2, axis=1) / (100 * unit)
     main = int(np.argmax(np.log(area) - 20 * off_centre**2))
     near = np.linalg.norm(centres - centres[main], axis=1) < 3.5 * np.sqrt(area[main] / np.pi) + 5 * unit
-    return np.append(False, near & (area > 0.08 * area[main]) & (off_centre <= max(0.33, off_centre[main])))[pieces]
+    own = near & (area > 0.08 * area[main]) & (off_centre <= max(0.33, off_centre[main]))
+    return np.append(False, own).take(pieces)
 
 
-def _whole_cell(
-    smooth: np.ndarray, nucleus: np.ndarray, distance: np.ndarray, background: np.ndarray, unit: float
-) -> np.ndarray:
-    """What touches the nucleus, and is neither bare slide nor the colour of the red cells further out."""
-    density = np.log((background + 1).astype(np.float32) / (smooth + np.float32(1)))
-    strength = np.linalg.norm(density, axis=2)
-    stained, reach = strength > 0.14, distance < 18 * unit
-    red_cells = _sample(density[stained & ~reach & (strength > 0.25)])
-    if len(red_cells) > 0.01 * nucleus.size or len(red_cells) > _SAMPLED_PIXELS / 4:
-        hue = np.median(red_cells, axis=0)
+def _whole_cell(density: np.ndarray, nucleus: np.ndarray, reach: np.ndarray, unit: float) -> np.ndarray:
+    """255 for what touches the nucleus, and is neither bare slide nor the colour of the red cells further out."""
+    strength = np.sqrt(np.einsum("yxc,yxc->yx", density, density))
+    stained = strength > 0.12
+    if len(red_cells := density[~reach & (strength > 0.25)]) > 0.03 * nucleus.size:
+        hue = np.median(_sample(red_cells), axis=0)
         along = density @ (hue / np.linalg.norm(hue))
-        stained &= (strength**2 - along**2 > (0.02 + 0.07 * strength) ** 2) | (along > 1.8 * np.linalg.norm(hue))
-    mask = cv2.morphologyEx((stained & reach | nucleus).astype(np.uint8), cv2.MORPH_CLOSE, _disc(0.5 * unit))
-    mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _disc(2.5 * unit)) | nucleus
+        stained &= (strength**2 - along**2 > (0.012 + 0.04 * strength) ** 2) | (along > 1.8 * np.linalg.norm(hue))
+    mask = cv2.morphologyEx((stained & reach | nucleus).astype(np.uint8), cv2.MORPH_CLOSE, _disc(unit))
+    mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _disc(3 * unit)) | nucleus
     pieces = cv2.connectedComponents(mask)[1]
-    own = np.isin(pieces, np.unique(pieces[nucleus])).astype(np.uint8)
-    return cv2.fillPoly(own, outlines(own), [1]) > 0
+    return cv2.fillPoly(np.zeros_like(mask), outlines(np.isin(pieces, np.unique(pieces[nucleus]))), [255])
 
 
 def outlines(mask: np.ndarray) -> list[np.ndarray]:

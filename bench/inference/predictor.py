@@ -8,7 +8,7 @@ import numpy as np
 from bench.core.dataset import Sample
 from bench.core.errors import UserError
 from bench.core.model import ModelSpec
-from bench.core.predictions import BOX_DECIMALS, SCORE_DECIMALS, Detections, Prediction, Predictions
+from bench.core.predictions import Detections, Prediction, Predictions, rounded
 from bench.imaging.batching import Preprocessor, stack
 
 Backend = Callable[[np.ndarray], Sequence[Prediction]]  # from 8-bit (images, height, width, 3), in those pixels
@@ -38,7 +38,7 @@ class Predictor:
         return batches
 
     def predict_batch(self, samples: Sequence[Sample]) -> dict[str, Prediction]:
-        """In original pixels, and rounded as they will be stored, so that stored and claimed scores agree."""
+        """In original pixels."""
         pictures = [self.preprocessor(sample.image) for sample in samples]
         outputs = self.backend(stack(pictures, self.preprocessor.input_size(samples[0].size)))
         predictions: dict[str, Prediction] = {}
@@ -46,13 +46,13 @@ class Predictor:
             if not all(np.isfinite(part).all() for part in (output if isinstance(output, Detections) else [output])):
                 raise UserError(f"The model's output for {sample.id} is not finite. Train with a lower trainer.lr.")
             if isinstance(output, Detections):
-                predictions[sample.id] = _restored(output, pixels.shape[1::-1], sample.size)
-            else:
-                predictions[sample.id] = output.astype(np.float64).round(SCORE_DECIMALS)
+                output = _restored(output, pixels.shape[1::-1], sample.size)
+            predictions[sample.id] = rounded(output)
         return predictions
 
 
 def _restored(found: Detections, seen: tuple[int, ...], original: tuple[int, int]) -> Detections:
-    xyxy = np.clip(found.xyxy * np.tile(np.divide(original, seen), 2), 0, original * 2).round(BOX_DECIMALS)
-    solid = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)  # a box in the padding shrinks to nothing
-    return Detections(xyxy, found.scores.round(SCORE_DECIMALS), found.classes).where(solid)
+    xyxy = np.clip(found.xyxy * np.tile(np.divide(original, seen), 2), 0, original * 2)
+    return found._replace(xyxy=xyxy).where(
+        (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
+    )  # none is left of one in the padding

@@ -1,23 +1,29 @@
 """A zoo model behind the predictor, and its weights on disk."""
 
 import ctypes
+import math
 import platform
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import safetensors.torch
 import torch
 
+from bench.core.dataset import Sample
 from bench.core.errors import UserError
 from bench.core.files import write_bytes
 from bench.core.model import Limits
 from bench.core.predictions import Detections, Prediction
 from bench.inference.predictor import Predictor
 from bench.runs.folder import RunFolder
+from bench.runs.record import processor
 from zoo.base import Classifier, Detector, Model
 from zoo.registry import build, family_class
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_TIMED_IMAGES = 20
 
 
 def tune_process() -> None:
@@ -81,3 +87,20 @@ def load_predictor(run: RunFolder, trust: bool = False, device: str | None = Non
         raise UserError(f"{run.weights}: doesn't fit the model in {run.spec}. Copy both from one run.") from error
     target = torch.device(device) if device else best_device()
     return Predictor(spec, TorchBackend(channels_last(model).to(target), spec.limits, target))
+
+
+def describe_device(device: str) -> str:
+    return torch.cuda.get_device_name() if device == "cuda" else f"{processor()}, {torch.get_num_threads()} threads"
+
+
+def cpu_latency(run: RunFolder, samples: Sequence[Sample], trust: bool) -> tuple[float, str]:
+    """The median milliseconds from one decoded image to its prediction, and the processor."""
+    predictor, seconds = load_predictor(run, trust, "cpu"), []
+    timed = samples[:: math.ceil(len(samples) / _TIMED_IMAGES)]
+    predictor.predict(timed[:1])
+    predictor.preprocessor.cache.fill(sample.image for sample in timed)
+    for sample in timed:
+        started = time.perf_counter()
+        predictor.predict_batch([sample])
+        seconds.append(time.perf_counter() - started)
+    return round(1000 * float(np.median(seconds)), 1), describe_device("cpu")

@@ -1,4 +1,4 @@
-"""Pictures of a model's mistakes. Labels are green, predictions orange, and the mistake itself red."""
+"""Pictures of a model's mistakes."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,6 +16,7 @@ from bench.scoring.scorer import Records
 Captioned = tuple[np.ndarray, str]
 
 LABEL_COLOUR, PREDICTION_COLOUR, MISTAKE_COLOUR = (0, 150, 60), (255, 150, 0), (230, 0, 30)
+LEGEND = "Labels are green, predictions orange, and the mistake in a close-up red."
 _SHOWN, _SHOWN_PER_IMAGE = 12, 2
 _CLOSE_UP, _WHOLE = 240, 480
 
@@ -105,8 +106,13 @@ def _drawn(
     pixels = np.array(decode([replace(sample.image, region=region)], long_side)[0])
     scale = pixels.shape[1] / (region[2] - region[0])
     found = matches.found.xyxy[records.kept() & (matches.found_image == image)]
-    layers = [(sample.boxes.xyxy, LABEL_COLOUR, 1), (found, PREDICTION_COLOUR, 1)]
-    for boxes, colour, thickness in layers + ([] if mistake is None else [(mistake[None], MISTAKE_COLOUR, 2)]):
-        for x1, y1, x2, y2 in ((boxes - region[:2] * 2) * scale).clip(-9, 9999).round().astype(int).tolist():
-            cv2.rectangle(pixels, (x1, y1), (x2, y2), colour, thickness)
+    draw_boxes(pixels, (sample.boxes.xyxy - region[:2] * 2) * scale, LABEL_COLOUR)
+    draw_boxes(pixels, (found - region[:2] * 2) * scale, PREDICTION_COLOUR)
+    if mistake is not None:
+        draw_boxes(pixels, (mistake[None] - region[:2] * 2) * scale, MISTAKE_COLOUR, thickness=2)
     return pixels
+
+
+def draw_boxes(pixels: np.ndarray, xyxy: np.ndarray, colour: tuple[int, int, int], thickness: int = 1) -> None:
+    for x1, y1, x2, y2 in xyxy.clip(-9, 9999).round().astype(int).tolist():
+        cv2.rectangle(pixels, (x1, y1), (x2, y2), colour, thickness)

@@ -1,7 +1,7 @@
 """Vector figures. They use no pyplot, so they need no display and leave no global state."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -105,16 +105,39 @@ def confusion(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> Figure
 
 
 @styled
-def intervals(
-    names: Sequence[str], values: Sequence[float], bounds: Sequence[Any], xlabel: str, line: float | None = None
-) -> Figure:
+def intervals(points: Mapping[str, tuple[float | None, Any]], xlabel: str, line: float | None = None) -> Figure:
     """A dot and its interval for each name."""
-    figure, axes = new_axes((6, 0.9 + 0.28 * len(names)), xlabel=xlabel, ylim=(len(names) - 0.5, -0.5))
-    for row, (value, bound) in enumerate(zip(values, bounds, strict=True)):
-        if bound:
-            axes.plot(bound, (row, row), color="C0")
-        axes.plot(value, row, "o", color="C0")
+    figure, axes = new_axes((5.5, 0.9 + 0.28 * len(points)), xlabel=xlabel, ylim=(len(points) - 0.5, -0.5))
+    for row, (value, bounds) in enumerate(points.values()):
+        if bounds:
+            axes.plot(bounds, (row, row), color="C0")
+        axes.plot(np.array([value], float), row, "o", color="C0")
     if line is not None:
         axes.axvline(line, color="grey", linestyle="--")
-    axes.set_yticks(range(len(names)), names)
+    axes.set_yticks(range(len(points)), list(points))
+    return figure
+
+
+@styled
+def against_latency(spots: Sequence[tuple[str, float, float, str]], ylabel: str) -> Figure:
+    """Each spot is a name, milliseconds, a score and the hardware that it was timed on."""
+    figure, axes = new_axes((5.5, 3.6), xlabel="Milliseconds per image", ylabel=ylabel, xscale="log")
+    for hardware in sorted({spot[3] for spot in spots}):
+        axes.plot(*zip(*(spot[1:3] for spot in spots if spot[3] == hardware), strict=True), "o", label=hardware)
+    for name, milliseconds, score, _ in spots:
+        axes.annotate(name, (milliseconds, score), (4, 3), textcoords="offset points", fontsize=8)
+    for set_formatter in (axes.xaxis.set_major_formatter, axes.xaxis.set_minor_formatter):
+        set_formatter(lambda value, _: f"{value:g}" if f"{value:e}"[0] in "1235" else "")
+    axes.margins(0.15)
+    _legend(axes)
+    return figure
+
+
+@styled
+def histograms(values: Mapping[str, np.ndarray], xlabel: str) -> Figure:
+    figure, axes = new_axes(xlabel=xlabel, ylabel="Share of the class")
+    edges = np.histogram_bin_edges(np.concatenate(list(values.values())), 40)
+    for name, own in values.items():
+        axes.stairs(np.histogram(own, edges)[0] / len(own), edges, label=name)
+    _legend(axes)
     return figure

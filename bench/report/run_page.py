@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bench.report import plots
-from bench.report.gallery import Captioned, example_pictures, mistakes
+from bench.report.gallery import LEGEND, Captioned, example_pictures, mistakes
 from bench.report.pages import page
 from bench.report.wording import method_lines, score_tables, title
 from bench.runs.record import RunRecord
@@ -22,7 +22,7 @@ def run_page(
         figures["Precision against recall"] = plots.precision_recall(test)
         figures["F1 against the threshold"] = plots.f1_curves(evaluation.records, metrics["test"]["threshold"])
         galleries["Whole test images"] = example_pictures(test)
-        legend = "Labels are green, predictions orange, and the mistake itself red."
+        legend = LEGEND
     if explanations:
         galleries["Segmentations: nucleus in yellow, cell in cyan"] = list(explanations)
     if len(history) > 1:
@@ -48,5 +48,6 @@ def run_page(
         figures=figures,
         legend=legend,
         galleries=galleries,
+        paired=False,
         facts=facts,
     )

@@ -39,7 +39,7 @@ def with_interval(value: float | None, interval: Sequence[float] | None) -> str:
 
 
 def score_cell(summary: Mapping[str, Any], metric: str) -> str:
-    return with_interval(summary[metric], (summary["intervals"] or {}).get(metric))
+    return with_interval(summary.get(metric), (summary["intervals"] or {}).get(metric))
 
 
 def title(metrics: Metrics, model: str) -> str:

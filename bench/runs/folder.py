@@ -1,6 +1,6 @@
 """A run's files. `metrics.json` is written last, so a run that has it is whole."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -60,6 +60,9 @@ class RunFolder:
     def holds_a_run(self) -> bool:
         return self._identity.exists()
 
+    def folds(self, count: int) -> list["RunFolder"]:
+        return [RunFolder(self.path / f"fold-{number}") for number in range(1, count + 1)]
+
     def predictions(self, split: str) -> Path:
         return self.path / "predictions" / f"{split}.json"
 
@@ -114,6 +117,23 @@ class RunFolder:
         return (
             self.finished or any(self.path.rglob(self.last_checkpoint.name)) or any(self.path.rglob(self.weights.name))
         )
+
+
+def finished_runs(paths: Iterable[Path | str]) -> list[RunFolder]:
+    """Each path is a run, or a folder of runs such as a sweep leaves."""
+    runs = []
+    for path in paths:
+        folder = RunFolder(path)
+        inside = [child for child in sorted(folder.path.glob("*")) if RunFolder(child).holds_a_run]
+        runs += map(RunFolder.of_finished, [path] if folder.holds_a_run or not inside else inside)
+    return runs
+
+
+def free_folder(path: str) -> Path:
+    """For a command that writes files of the same names as a run's."""
+    if (folder := RunFolder(path)).holds_a_run:
+        raise UserError(f"out={folder.path} holds a run, whose files would be overwritten. Choose another.")
+    return folder.path
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

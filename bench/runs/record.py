@@ -34,6 +34,10 @@ class Training(msgspec.Struct, frozen=True):
     hardware: str
     settings: dict[str, Any]
 
+    def config(self) -> dict[str, Any]:
+        """The settings, with what their defaults came to."""
+        return self.settings | {"image_size": self.image_size, "epochs": self.epochs, "steps": self.steps}
+
 
 class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     FORMAT: ClassVar[int] = 1

@@ -10,7 +10,7 @@ from bench.core.dataset import Sample
 
 MIN_GROUPS = 8  # with fewer, no interval that was simulated covers honestly
 _MAX_GROUPS = 4000  # past this, groups are pooled at random: the spread is the same, and memory stays flat
-_Z = NormalDist().inv_cdf(0.975)
+Z = NormalDist().inv_cdf(0.975)
 
 Interval = tuple[float, float]
 
@@ -51,21 +51,21 @@ class Resampling:
         if len(resampled) < 2:
             return None
         count = self._pools
-        return student_quantile(count - 1) * math.sqrt(count / (count - 1)) * float(resampled.std(ddof=1))
+        # Patients' scores are skewed, so their spread is known only as well as half as many normal ones would tell.
+        return student_quantile(count / 2) * math.sqrt(count / (count - 1)) * float(resampled.std(ddof=1))
 
 
 def wilson(share: float, trials: int) -> Interval:
-    centre = share + _Z**2 / (2 * trials)
-    half_width = _Z * math.sqrt(share * (1 - share) / trials + _Z**2 / (4 * trials**2))
-    scale = 1 + _Z**2 / trials
+    centre = share + Z**2 / (2 * trials)
+    half_width = Z * math.sqrt(share * (1 - share) / trials + Z**2 / (4 * trials**2))
+    scale = 1 + Z**2 / trials
     return max(0.0, (centre - half_width) / scale), min(1.0, (centre + half_width) / scale)
 
 
-def student_quantile(freedom: int) -> float:
-    """t at 97.5% by Fisher's series, good to 0.001 from 7 degrees; importing SciPy takes longer than scoring does."""
-    terms = (
-        (_Z**3 + _Z) / 4,
-        (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
-        (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
+def student_quantile(freedom: float) -> float:
+    """t at 97.5% by Fisher's series, good to 0.001 from 4 degrees; importing SciPy takes longer than scoring does."""
+    terms = ((1, 1), 4), ((3, 16, 5), 96), ((-15, 17, 19, 3), 384), ((-945, -1920, 1482, 776, 79), 92160)
+    return Z + sum(
+        sum(factor * Z ** (2 * at + 1) for at, factor in enumerate(factors)) / divisor / freedom**power
+        for power, (factors, divisor) in enumerate(terms, start=1)
     )
-    return _Z + sum(term / freedom**power for power, term in enumerate(terms, start=1))

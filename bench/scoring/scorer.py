@@ -11,9 +11,10 @@ from bench.core.errors import UserError, counted, some
 from bench.core.names import loose
 from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
-from bench.scoring.bootstrap import Resampling
+from bench.scoring.bootstrap import MIN_GROUPS, Resampling
 from bench.scoring.classification import ClassificationRecords
 from bench.scoring.detection import DetectionRecords
+from bench.scoring.ratios import defined_mean, stored
 
 METRICS_FORMAT = 1
 _SUSPECT_FLOOR = 0.02
@@ -57,6 +58,23 @@ def evaluate(
     return Evaluation(records, metrics)
 
 
+def evaluate_folds(
+    dataset: Dataset, predictions: Predictions, protocol: Protocol, folds: Sequence[tuple[Sequence[str], Metrics]]
+) -> Evaluation:
+    """Pool out-of-fold predictions. Each fold comes as its test ids and its own metrics, and keeps its threshold."""
+    by_id = {name: own["test"].get("threshold") for ids, own in folds for name in ids}
+    thresholds = np.array([by_id[sample.id] for sample in dataset.split("test")], float)
+    evaluation = evaluate(dataset, {"test": predictions}, protocol, thresholds, "per fold")
+    test = evaluation.metrics["test"]
+    shown = ["images", *HEADLINE[dataset.task], *(["threshold"] if "threshold" in test else [])]
+    test["per_fold"] = {str(at): {key: own["test"][key] for key in shown} for at, (_, own) in enumerate(folds, start=1)}
+    validation = {key: np.array([own["val"][key] for _, own in folds], float) for key in shown[1:]}
+    evaluation.metrics["val"] = {key: stored(defined_mean(each)) for key, each in validation.items()} | {
+        "intervals": None
+    }
+    return evaluation
+
+
 def collect(samples: Sequence[Sample], classes: Sequence[str], predictions: Predictions, protocol: Protocol) -> Records:
     """Join predictions to samples by id and to classes by name, and match them."""
     ids = [sample.id for sample in samples]
@@ -85,7 +103,7 @@ def summarise(records: Records, protocol: Protocol) -> Metrics:
         summary["intervals"] = {
             name: resampling.interval(value, weighted[name], trials.get(name)) for name, value in scores.items()
         }
-    elif protocol.resamples:
+    elif resampling.group_count < MIN_GROUPS:
         summary["per_group"] = _breakdown(records, [each.group or each.parent or each.id for each in records.samples])
     if any(sample.domain for sample in records.samples):
         summary["per_domain"] = _breakdown(records, [sample.domain or "unknown" for sample in records.samples])

@@ -15,7 +15,7 @@ from bench.core.errors import UserError
 from bench.core.model import ModelSpec
 from bench.imaging.batching import Preprocessor
 from bench.runs.folder import RunFolder
-from bench.runs.record import core_count, processor
+from bench.runs.record import core_count
 from bench.training.augment import Augmenter
 from bench.training.callbacks import Keeper, Progress
 from bench.training.loader import Batches, BatchPlan, data_loader, growing_sides
@@ -49,10 +49,6 @@ def device_of(settings: TrainerSettings) -> str:
     return "cpu"
 
 
-def hardware(device: str) -> str:
-    return torch.cuda.get_device_name() if device == "cuda" else f"{processor()}, {torch.get_num_threads()} threads"
-
-
 def fit(
     model: Model, spec: ModelSpec, dataset: Dataset, settings: TrainSettings, run: RunFolder, logger: Any
 ) -> Keeper:
@@ -71,7 +67,7 @@ def fit(
         devices=1,
         precision=("bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed") if gpu else "32-true",
         max_epochs=epochs,
-        callbacks=[keeper, Progress(keeper, [1.0 if gpu else side**2 for side in sides])],
+        callbacks=[keeper, Progress(keeper, [1.0 if gpu else side**2 + size**2 / 8 for side in sides])],
         plugins=[_PlainCheckpoints()],
         logger=logger or False,
         default_root_dir=run.path,

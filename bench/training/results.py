@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from bench.core.dataset import SPLITS, Dataset
+from bench.core.dataset import Dataset
 from bench.core.files import write_json, write_text
 from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
@@ -41,7 +41,7 @@ def publish(
         versions=versions(),
         protocol=job.protocol,
         source=msgspec.to_builtins(job.source.absolute()),
-        fingerprints={name: dataset.fingerprint([name]) for name in SPLITS if dataset.split(name)},
+        fingerprints=dataset.fingerprints(),
         training=job.training,
     )
     for name, found in predictions.items():

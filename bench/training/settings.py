@@ -53,7 +53,7 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     out: str
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
     fold: int
-    cv: Annotated[int, msgspec.Meta(ge=2)] | Literal["domain", "file"] | None
+    cv: Annotated[int, msgspec.Meta(ge=2)] | Literal["domain"] | None
     pretrained: bool | str | None
     image_size: Annotated[int, msgspec.Meta(ge=32, le=4096)] | None
     batch_size: Count

@@ -42,7 +42,7 @@ def score_run(settings: TestSettings, command: str = "") -> Metrics:
     dataset = replace(dataset, notes=(*dataset.notes, *_class_notes(map_classes(spec.classes, class_map)[0], dataset)))
 
     run = RunFolder(settings.out)
-    identity = {"run": training, "data": dataset.fingerprint(), "class_map": class_map, "protocol": settings.protocol}
+    identity = {"run": training, "data": dataset.fingerprints(), "class_map": class_map, "protocol": settings.protocol}
     with run.claim(identity, msgspec.to_builtins(settings)):
         if run.finished:
             return run.read_metrics()

@@ -16,12 +16,12 @@ from bench.core.model import ModelSpec
 from bench.data.copies import Signatures
 from bench.imaging.batching import Preprocessor
 from bench.imaging.cache import ImageCache
-from bench.inference.torch_backend import load_predictor, tune_process
+from bench.inference.torch_backend import describe_device, load_predictor, tune_process
 from bench.report.gallery import example_pictures
 from bench.runs.folder import RunFolder, flatten
 from bench.runs.record import Training
 from bench.scoring.scorer import Evaluation, Metrics, evaluate
-from bench.training.loop import device_of, fit, hardware
+from bench.training.loop import device_of, fit
 from bench.training.preparation import check_task, check_trainable, choose_image_size, make_model
 from bench.training.results import Job, publish
 from bench.training.settings import TrainSettings
@@ -50,7 +50,7 @@ def train(settings: TrainSettings, dataset: Dataset, command: str = "") -> Metri
 
 
 def identity(settings: TrainSettings, dataset: Dataset) -> dict[str, Any]:
-    recipe = settings.recipe() | {"data": {"classes": dataset.classes, "fingerprint": dataset.fingerprint()}}
+    recipe = settings.recipe() | {"data": {"classes": dataset.classes, "fingerprint": dataset.fingerprints()}}
     if isinstance(settings.pretrained, str):
         recipe["pretrained"] = Path(settings.pretrained).name
     return recipe
@@ -66,7 +66,7 @@ def _train(settings: TrainSettings, dataset: Dataset, run: RunFolder, command: s
     for note in dataset.notes:
         _say(f"Note: {note}")
     model, spec = make_model(settings, dataset, image_size)
-    _say(f"{spec.name} at {image_size} px on {hardware(device)}. Pretrained on: {spec.pretraining}.")
+    _say(f"{spec.name} at {image_size} px on {describe_device(device)}. Pretrained on: {spec.pretraining}.")
     _say(f"{'Resuming' if run.last_checkpoint.exists() else 'Writing to'} out={run.path}")
     ImageCache(image_size).fill(sample.image for sample in dataset.samples)
 
@@ -92,7 +92,7 @@ def _train(settings: TrainSettings, dataset: Dataset, run: RunFolder, command: s
         best_epoch=keeper.best_epoch,
         steps=len(keeper.history) * math.ceil(len(dataset.split("train")) / settings.batch_size),
         seconds=keeper.seconds,
-        hardware=hardware(device),
+        hardware=describe_device(device),
         settings=settings.recipe(),
     )
     job = Job(command, settings, settings.protocol, training)

@@ -1,17 +1,15 @@
-"""Reading Ultralytics' .pt files without Ultralytics, and without running anything that they name."""
+"""Ultralytics' .pt files, by our names for the layers."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from bench.core.errors import UserError, some
+from zoo.pickled import read_pickled
 
 HUB_REPOSITORY = "Ultralytics/YOLOv8"
-_EXPECTED_PACKAGES = ("ultralytics.", "torch.nn.", "numpy.", "pathlib.", "argparse.")
 
 # Their numbered layers, by our names. The gaps are layers with no weights.
 _LAYERS = {
@@ -39,15 +37,6 @@ _RENAMES = (
 )
 
 
-class _StandIn:
-    """Takes the place of every class in the file, and only holds its attributes."""
-
-    def __init__(self, *_: object) -> None: ...
-
-    def __setstate__(self, state: object) -> None:
-        vars(self).update(state if isinstance(state, dict) else {})
-
-
 def fetch_coco_weights(scale: str) -> Path:
     from huggingface_hub import hf_hub_download
 
@@ -56,11 +45,7 @@ def fetch_coco_weights(scale: str) -> Path:
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], list[str]]:
     """The weights by our names, and the classes that they were trained on."""
-    named = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    if foreign := [name for name in named if not name.startswith(_EXPECTED_PACKAGES)]:
-        raise UserError(f"{path}: is not plain YOLOv8 weights: it calls {some(foreign)}. Nothing in it was run.")
-    with torch.serialization.safe_globals([(_StandIn, name) for name in named]):
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    checkpoint = read_pickled(path, "ultralytics.")
     model = checkpoint.get("ema") or checkpoint["model"]
     state = {}
     for name, tensor in _tensors(model):

@@ -1,0 +1,25 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  ci:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+      - name: Keep the datasets that verify fetches
+        uses: actions/cache@v4
+        with:
+          path: data
+          key: data-${{ hashFiles('leaderboards/*/board.json') }}
+      - run: .ci/run

@@ -1,0 +1,49 @@
+"""`verify`: recompute every board, and fail on any difference."""
+
+from pathlib import Path
+
+import msgspec
+
+from bench.cli.launch import Config, launch, settings_of
+from bench.core.errors import UserError, counted
+from bench.leaderboard.board import boards_in
+from bench.leaderboard.pages import render_pages, write_pages
+from bench.leaderboard.verify import stale_pages, verify_board
+
+
+class VerifySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    boards: str
+    board: str | None
+    data_root: str
+    download: bool
+    write: bool
+    site: str | None
+
+
+def main(arguments: list[str]) -> None:
+    launch("verify", arguments, _job)
+
+
+def _job(config: Config, command: str) -> None:
+    settings = settings_of(config, VerifySettings)
+    folder, problems = Path(settings.boards).expanduser(), []
+    boards = [board for board in boards_in(folder) if settings.board in (None, board.name)]
+    if not boards:
+        raise UserError(f"{folder}: holds no board {settings.board or 'at all'}. Give its folder with boards=.")
+    for board in boards:
+        try:
+            found = verify_board(board, board.labels(settings.data_root, settings.download), settings.write)
+        except UserError as error:
+            found = [f"Board {board.name} could not be checked: {error}"]
+        problems += found
+        print(f"{board.name}: {'FAILED' if found else 'recomputed ' + counted(len(board.entries()), 'row')}")
+    if not problems and settings.write:
+        write_pages(folder)
+    if problems := problems or stale_pages(render_pages(folder)):
+        raise UserError("\n".join(problems))
+    print("Every number and page agrees.")
+    if settings.site:
+        from bench.leaderboard.site import write_site
+
+        write_site(folder, Path(settings.site).expanduser())
+        print(f"Site: {Path(settings.site) / 'index.html'}")

@@ -1,0 +1,1 @@
+"""Boards and comparisons. They need only predictions and labels."""

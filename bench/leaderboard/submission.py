@@ -1,0 +1,157 @@
+"""What is submitted: the seeds of one run, or another tool's predictions."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from bench.core.dataset import Dataset
+from bench.core.errors import UserError, some
+from bench.core.predictions import Predictions
+from bench.core.protocol import Protocol
+from bench.data.loading import load_dataset
+from bench.data.results import read_predictions
+from bench.data.settings import DatasetSettings, DataSource
+from bench.data.splits import load_splits
+from bench.leaderboard.board import Board
+from bench.leaderboard.finished import labels_of, source_of
+from bench.leaderboard.formats import Latency, Provenance, checked_name
+from bench.leaderboard.privacy import public, public_command
+from bench.runs.folder import RunFolder, finished_runs, flatten
+
+
+class SubmitSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: str
+    run: str | list[str] | None
+    boards: str
+    board: str | None
+    replace: bool
+    trust: bool
+    data_root: str
+    download: bool
+    fold: int
+    dataset: DatasetSettings | None = None
+    predictions: str | None
+    val_predictions: str | None
+    first_class_id: Literal[0, 1] | None
+    licence: str | None
+    pretraining: str | None
+    command: str | None
+    hardware: str | None
+    parameters: int | None
+    training_seconds: float | None
+    latency_ms: float | None
+
+
+class Submission(NamedTuple):
+    board: Board
+    dataset: Dataset
+    source: DataSource | None  # for a board that doesn't exist yet
+    seeds: dict[int, dict[str, Predictions]]
+    provenance: Provenance
+
+
+def read_submission(settings: SubmitSettings) -> Submission:
+    if bool(settings.run) == bool(settings.predictions):
+        raise UserError("`submit` needs one of run=<folder> and predictions=<another tool's file>.")
+    return _from_runs(settings) if settings.run else _from_outside(settings)
+
+
+def _from_runs(settings: SubmitSettings) -> Submission:
+    runs = finished_runs([settings.run] if isinstance(settings.run, str) else settings.run or [])
+    runs.sort(key=lambda run: run.read_record().training.seed)
+    _check_seeds_of_one_run(runs)
+    record, dataset = runs[0].read_record(), labels_of(runs[0], settings.data_root)
+    training, source = record.training, source_of(runs[0], settings.data_root)
+    if len(load_splits(runs[0].split)) > 1 or (dataset.task == "detection" and not dataset.split("val")):
+        raise UserError(f"{runs[0].path}: has no validation predictions, from which a board derives the threshold.")
+    if record.protocol.score_floor != Protocol().score_floor:
+        raise UserError(f"{runs[0].path}: has another protocol.score_floor than boards have. Train with the default.")
+    command = public_command(training.command, seed=str(training.seed))
+    if record.command != training.command:  # trained on one dataset, tested on another
+        command += f" out=trained && {public_command(record.command, run='trained')}"
+    provenance = Provenance(
+        origin="trained",
+        model=training.model,
+        command=command,
+        licence=public(
+            settings.licence or training.pretraining.licence or ("unknown" if training.pretraining.source else "MIT")
+        ),
+        pretraining=public(settings.pretraining or training.pretraining.data),
+        trained_on=training.dataset,
+        parameters=training.parameters,
+        training_seconds=round(statistics.mean(run.read_record().training.seconds for run in runs), 1),
+        hardware=training.hardware,
+        latency=_latency(runs[0], dataset, settings.trust),
+        config=public(training.config()),
+        versions=record.versions,
+    )
+    seeds = {run.read_record().training.seed: run.read_predictions() for run in runs}
+    return Submission(_board(settings, dataset, source), dataset, source, seeds, provenance)
+
+
+def _check_seeds_of_one_run(runs: Sequence[RunFolder]) -> None:
+    records = [run.read_record() for run in runs]
+    recipes = [flatten(record.training.settings | {"seed": None, "data": record.fingerprints}) for record in records]
+    for run, recipe in zip(runs, recipes, strict=True):
+        if differing := [key for key in recipe | recipes[0] if recipe.get(key) != recipes[0].get(key)]:
+            raise UserError(
+                f"{run.path} and {runs[0].path} differ in {some(differing)}. An entry's runs differ in seed only."
+            )
+    if len({record.training.seed for record in records}) < len(records):
+        raise UserError("Two of the runs have the same seed. Give each once.")
+
+
+def _latency(run: RunFolder, dataset: Dataset, trust: bool) -> Latency | None:
+    if not run.weights.exists():
+        return None
+    from bench.inference.torch_backend import cpu_latency
+
+    return Latency(*cpu_latency(run, dataset.split("test"), trust))
+
+
+def _from_outside(settings: SubmitSettings) -> Submission:
+    if not (settings.licence and settings.pretraining and settings.command):
+        raise UserError("An outside entry needs licence=, pretraining= (its data, or `nothing`) and command=.")
+    source = settings.dataset and DataSource(
+        dataset=settings.dataset, data_root=settings.data_root, download=settings.download
+    )
+    if source:
+        dataset = load_dataset(source, check_copies=True)
+        board = _board(settings, dataset, source)
+    elif settings.board:
+        board = Board(Path(settings.boards) / checked_name(settings.board, "a board"))
+        dataset = board.labels(settings.data_root, settings.download)
+    else:
+        raise UserError("An outside entry needs board=<name>, or dataset= for a board that doesn't exist yet.")
+    files = {"val": settings.val_predictions, "test": settings.predictions}
+    if bool(dataset.split("val")) != bool(settings.val_predictions):
+        need = "needs" if dataset.split("val") else "takes no"
+        raise UserError(f"An entry for board {board.name} {need} val_predictions=. Thresholds come from validation.")
+    found = {
+        split: read_predictions(Path(file).expanduser(), dataset, split, settings.first_class_id)
+        for split, file in files.items()
+        if file
+    }
+    provenance = Provenance(
+        origin="rescored",
+        model=settings.name,
+        command=public_command(settings.command),
+        licence=public(settings.licence),
+        pretraining=public(settings.pretraining),
+        trained_on=dataset.name if dataset.split("train") else board.definition.trained_on,
+        parameters=settings.parameters,
+        training_seconds=settings.training_seconds,
+        hardware=public(settings.hardware),
+        latency=Latency(settings.latency_ms, public(settings.hardware) or "not stated")
+        if settings.latency_ms
+        else None,
+    )
+    return Submission(board, dataset, source, {0: {split: each.rounded() for split, each in found.items()}}, provenance)
+
+
+def _board(settings: SubmitSettings, dataset: Dataset, source: DataSource) -> Board:
+    own = "_".join(filter(None, [dataset.name, source.dataset.domain]))
+    return Board(Path(settings.boards).expanduser() / checked_name(settings.board or own, "a board"))

@@ -1,0 +1,105 @@
+"""Adding an entry to a board, and starting the board if it is the first."""
+
+import os
+import shutil
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock
+
+from bench.core.dataset import Dataset
+from bench.core.errors import UserError
+from bench.core.files import write_json
+from bench.core.predictions import Predictions
+from bench.core.protocol import Protocol
+from bench.data.copies import Signatures, leak_notes
+from bench.data.loading import locate
+from bench.data.settings import DataSource
+from bench.data.splits import Split, grouping_notes
+from bench.leaderboard.board import Entry
+from bench.leaderboard.formats import BoardFile, EntryFile, ImageList, Provenance, checked_name
+from bench.leaderboard.pages import write_pages
+from bench.leaderboard.ranking import Scored, standings
+from bench.leaderboard.submission import SubmitSettings, read_submission
+from bench.leaderboard.verify import rescore
+
+
+def submit(settings: SubmitSettings) -> tuple[Entry, Scored]:
+    name = checked_name(settings.name, "an entry")
+    board, dataset, source, seeds, provenance = read_submission(settings)
+    board.path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(board.path.parent / ".lock"):
+        is_new = not board.definition_file.exists()
+        if is_new and source:
+            board.definition = _definition(board.name, dataset, source, provenance)
+        board.check_fingerprints(dataset.fingerprints(), "The submitted data")
+        if board.definition.trained_on not in (None, provenance.trained_on):
+            raise UserError(f"Board {board.name} is for models trained on {board.definition.trained_on}.")
+        entry = Entry(board.path / "entries" / name, board)
+        taken = [other.path.name for other in board.entries() if other.path.name.lower() == name.lower()]
+        if taken and not (settings.replace and taken == [name]):
+            raise UserError(f"{entry.path.with_name(taken[0])} exists. Choose another name, or add replace=true.")
+        scored = Scored.of(dataset, list(seeds.values()), board.definition.protocol)
+        others = {other.path.name: rescore(other, dataset) for other in board.entries() if other.path != entry.path}
+        if is_new:
+            sizes = {sample.parent or sample.id: sample.image.size for sample in dataset.samples}
+            write_json(board.images_file, ImageList(ImageList.FORMAT, Split.of(dataset), sizes), indent=-1)
+            write_json(board.definition_file, board.definition)
+        stored = EntryFile(
+            name=name,
+            fingerprints=board.definition.fingerprints,
+            protocol_version=board.definition.protocol.version,
+            seeds=list(seeds),
+            provenance=provenance,
+            scores=scored.summary(),
+        )
+        _write_entry(entry, stored, seeds)
+        write_json(board.standings_file, standings(others | {name: scored}))
+        write_pages(board.path.parent)
+    return entry, scored
+
+
+def _write_entry(entry: Entry, stored: EntryFile, seeds: dict[int, dict[str, Predictions]]) -> None:
+    """The folder appears whole or not at all."""
+    staging = Entry(entry.path.with_name(f".partial-{entry.path.name}"), entry.board)
+    old = entry.path.with_name(f".old-{entry.path.name}")
+    for leftover in (staging.path, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    for seed, by_split in seeds.items():
+        for split, found in by_split.items():
+            found.save(staging.predictions_file(split, seed))
+    write_json(staging.file, stored)
+    if entry.path.exists():
+        entry.path.rename(old)
+    staging.path.rename(entry.path)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def _definition(name: str, dataset: Dataset, source: DataSource, provenance: Provenance) -> BoardFile:
+    """Its paths are relative: to the working folder or the data root, and the metadata's to the dataset."""
+    settings, here = source.dataset, Path.cwd()
+    located = locate(source).absolute()
+    top = located if located.is_dir() else located.parent
+
+    def relative(text: str | None, bases: list[Path]) -> str | None:
+        if not text or not (path := Path(text).expanduser()).is_absolute():
+            return text
+        return Path(
+            os.path.relpath(path, next((base for base in bases if path.is_relative_to(base)), top.parent))
+        ).as_posix()
+
+    portable = msgspec.structs.replace(
+        settings,
+        path=relative(settings.path, [Path(source.data_root).absolute(), here]),
+        metadata=relative(settings.metadata, [top, here]),
+        split_file=None,
+    )
+    return BoardFile(
+        title=name + " (synthetic data)" * dataset.synthetic,
+        task=dataset.task,
+        dataset=portable,
+        trained_on=None if dataset.split("train") else provenance.trained_on,
+        fingerprints=dataset.fingerprints(),
+        protocol=Protocol(),
+        known_leaks=[*grouping_notes(dataset), *leak_notes(dataset, Signatures(dataset.samples).copies())],
+    )

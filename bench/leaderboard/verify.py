@@ -1,0 +1,72 @@
+"""Recomputing boards. It needs labels, but no images, torch or weights."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from bench.core.dataset import Dataset
+from bench.core.errors import UserError
+from bench.core.files import write_json
+from bench.leaderboard.board import Board, Entry
+from bench.leaderboard.ranking import Scored, standings
+
+_TOLERANCE = 1e-8
+_INTERVAL_TOLERANCE = 1.5e-4  # their last digit depends on the order in which a processor adds
+
+
+def rescore(entry: Entry, labels: Dataset) -> Scored:
+    """Raises, naming the entry, unless its predictions give exactly what it claims."""
+    try:
+        scored = Scored.of(labels, entry.predictions(), entry.board.definition.protocol)
+        if entry.board.definition.trained_on not in (None, entry.stored.provenance.trained_on):
+            raise UserError(f"The board is for models trained on {entry.board.definition.trained_on}.")
+        _require_equal(entry.stored.scores, scored.summary(), "scores")
+    except UserError as error:
+        raise UserError(f"Entry {entry.path.name!r} of board {entry.board.name}: {error}") from error
+    return scored
+
+
+def verify_board(board: Board, labels: Dataset, write: bool) -> list[str]:
+    """Every entry's problem, or else the standings'."""
+    scored, problems = {}, []
+    for entry in board.entries():
+        try:
+            scored[entry.path.name] = rescore(entry, labels)
+        except UserError as error:
+            problems.append(str(error))
+    if problems:
+        return problems
+    try:
+        _require_equal(msgspec.to_builtins(board.standings()), standings(scored), "standings")
+    except UserError as error:
+        if not write:
+            return [f"{board.standings_file}: {error} Run `verify write=true`."]
+        write_json(board.standings_file, standings(scored))
+    return []
+
+
+def stale_pages(pages: dict[Path, str]) -> list[str]:
+    stale = [path for path, text in pages.items() if not path.exists() or path.read_text("utf-8", "replace") != text]
+    return [f"{path}: is not what the entries give. Run `verify write=true`." for path in stale]
+
+
+def _require_equal(claimed: Any, computed: Any, place: str) -> None:
+    for difference in _differences(claimed, msgspec.to_builtins(computed), place):
+        raise UserError(difference)
+
+
+def _differences(claimed: Any, computed: Any, place: str) -> Iterator[str]:
+    if isinstance(computed, dict) and isinstance(claimed, dict) and claimed.keys() == computed.keys():
+        for key in computed:
+            yield from _differences(claimed[key], computed[key], f"{place}.{key}")
+    elif isinstance(computed, list | tuple) and isinstance(claimed, list | tuple) and len(claimed) == len(computed):
+        for at, pair in enumerate(zip(claimed, computed, strict=True)):
+            yield from _differences(*pair, f"{place}[{at}]")
+    elif isinstance(computed, float) and isinstance(claimed, float):
+        if not math.isclose(claimed, computed, abs_tol=_INTERVAL_TOLERANCE if ".interval[" in place else _TOLERANCE):
+            yield f"{place} is given as {claimed}, but the predictions give {computed}."
+    elif claimed != computed:
+        yield f"{place} is given as {str(claimed)[:80]}, but the predictions give {str(computed)[:80]}."

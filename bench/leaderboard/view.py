@@ -1,0 +1,118 @@
+"""A board as its pages show it, in Markdown and on the site alike."""
+
+from typing import Any, NamedTuple
+
+from bench.core.errors import UserError, counted
+from bench.leaderboard.board import Board
+from bench.leaderboard.formats import EntryFile, Rank
+from bench.report.wording import Table, label, number, with_interval
+from bench.scoring.scorer import HEADLINE
+
+LEVEL_MARK = "≈"
+_ORIGINS = {"trained": "trained here", "rescored": "rescored only"}
+_SHOWN_METRICS = {"detection": ("map50", "map", "f1"), "classification": HEADLINE["classification"]}
+
+
+class Row(NamedTuple):
+    place: int
+    rank: Rank
+    entry: EntryFile
+
+    def score(self, metric: str) -> dict[str, Any]:
+        return self.entry.scores["test"][metric]
+
+    def cell(self, metric: str) -> str:
+        return with_interval(self.score(metric)["mean"], self.score(metric)["interval"])
+
+
+class BoardView:
+    def __init__(self, board: Board) -> None:
+        self.name, self.definition = board.name, board.definition
+        entries, ranks = {entry.path.name: entry.stored for entry in board.entries()}, board.standings().ranks
+        if entries.keys() != {rank.name for rank in ranks}:
+            raise UserError(f"{board.standings_file}: lists other entries than the board has. Run `verify write=true`.")
+        self.rows = [Row(place, rank, entries[rank.name]) for place, rank in enumerate(ranks, start=1)]
+        self.metrics = _SHOWN_METRICS[self.definition.task]
+        self.main_metric = self.metrics[0]
+
+    @property
+    def method(self) -> str:
+        definition = self.definition
+        text = f"Ranked by test {label(self.main_metric)}, the mean over each entry's seeds."
+        if self.rows:
+            scores = self.rows[0].entry.scores
+            groups = counted(scores["groups"], "patient" if scores["resampled_by"] == "group" else "image")
+            few = f" With {groups}, no interval would be honest; each one's score is shown instead."
+            text += few if scores["per_group"] else f" Brackets are 95% intervals from resampling {groups}."
+        text += f" {LEVEL_MARK} marks entries that a paired comparison cannot tell from the leader."
+        if definition.task == "detection":
+            text += f" F1 is at IoU {definition.protocol.iou}, at the threshold that validation gives."
+        return f"{text} Protocol {definition.protocol.version}; test fingerprint {definition.fingerprints['test']}."
+
+    def ranking(self) -> Table:
+        header = ["Entry", "Rank", *map(label, self.metrics), "Seeds", "Validation", "Origin", "Pretraining", "Licence"]
+        return Table("Ranking", header, [self._ranking_row(row) for row in self.rows])
+
+    def tables(self) -> list[Table]:
+        class_metric = "AP50" if self.definition.task == "detection" else "Sensitivity"
+        main = label(self.main_metric)
+        parts = [
+            self._parts("per_class", f"{class_metric} by class (test cells in brackets)"),
+            self._parts("per_domain", f"{main} by domain (test images in brackets)"),
+            self._parts("per_group", f"{main} by group (test images in brackets)"),
+        ]
+        header = ["Entry", "Parameters (millions)", "Training (s)", "Trained on", "Latency (ms)", "Timed on"]
+        costs = Table("Cost, as each entry states it", header, [_cost_row(row.entry) for row in self.rows])
+        reported = [[each.model, each.figure, each.source] for each in self.definition.reported]
+        elsewhere = Table("Reported elsewhere, not recomputed", ["Model", "Figure", "Source"], reported)
+        return [table for table in (self.ranking(), *parts, costs, elsewhere) if table.rows and len(table.header) > 1]
+
+    def _ranking_row(self, row: Row) -> list[str]:
+        stated, spread = row.entry.provenance, row.score(self.main_metric)["spread"]
+        return [
+            row.entry.name,
+            f"{row.place}{f' {LEVEL_MARK}' if row.place > 1 and row.rank.level_with_leader else ''}",
+            *map(row.cell, self.metrics),
+            f"{len(row.entry.seeds)}{'' if spread is None else f' (SD {spread:.3f})'}",
+            number(row.entry.scores["val"]),
+            _ORIGINS[stated.origin],
+            stated.pretraining,
+            stated.licence,
+        ]
+
+    def _parts(self, key: str, title: str) -> Table:
+        parts = self.rows[0].entry.scores[key] if self.rows else {}
+        header = ["Entry", *(f"{name} ({part['count']:,})" for name, part in parts.items())]
+        rows = [
+            [row.entry.name, *(number(row.entry.scores[key][name]["score"]) for name in parts)] for row in self.rows
+        ]
+        return Table(title, header, rows)
+
+
+def _cost_row(entry: EntryFile) -> list[str]:
+    stated = entry.provenance
+    return [
+        entry.name,
+        "–" if stated.parameters is None else f"{stated.parameters / 1e6:.2f}",
+        "–" if stated.training_seconds is None else f"{stated.training_seconds:.0f}",
+        stated.hardware or "–",
+        f"{stated.latency.milliseconds:.1f}" if stated.latency else "–",
+        stated.latency.hardware if stated.latency else "–",
+    ]
+
+
+def overview(views: list[BoardView]) -> Table:
+    """Each board's leader."""
+    rows = [
+        [
+            view.name,
+            view.rows[0].entry.name,
+            f"{label(view.main_metric)} {view.rows[0].cell(view.main_metric)}",
+            str(sum(row.rank.level_with_leader for row in view.rows[1:])),
+            str(len(view.rows)),
+        ]
+        if view.rows
+        else [view.name, "–", "–", "0", "0"]
+        for view in views
+    ]
+    return Table("Boards", ["Board", "Leader", "Test score", "Level with it", "Entries"], rows)

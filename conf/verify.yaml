@@ -1,0 +1,7 @@
+defaults: [_hydra, _data, _self_]
+
+boards: leaderboards
+board: null # only this one
+download: false # fetch missing datasets
+write: false # rewrite the standings and pages, in place of failing on them
+site: null # a folder for the static site

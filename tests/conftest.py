@@ -1,0 +1,65 @@
+import os
+
+os.environ |= {"YOLO_OFFLINE": "1", "HF_HUB_OFFLINE": "1", "WANDB_ERROR_REPORTING": "false", "OMP_NUM_THREADS": "1"}
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests compare weights bit for bit
+
+from pathlib import Path
+
+import pytest
+from helpers import QUICK, make_cell_folders
+
+from bench.cli.main import run
+from bench.data.demo import write_demo
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache_and_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        if "BENCH_DATA" in os.environ:
+            patch.setenv("BENCH_DATA", str(Path(os.environ["BENCH_DATA"]).absolute()))
+        patch.setenv("BENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("YOLO_CONFIG_DIR", str(tmp_path_factory.mktemp("yolo")))
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+        patch.chdir(tmp_path_factory.mktemp("work"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    root = Path(os.environ.get("BENCH_DATA", "data"))
+    if not (root / "pcmmd_fragments").is_dir():
+        pytest.skip("needs the real datasets in BENCH_DATA")
+    return root
+
+
+@pytest.fixture
+def bench(capsys):
+    """Runs a command in this process and returns what it printed; with fails=True it must fail."""
+
+    def call(*arguments, fails=False):
+        code = run([str(argument) for argument in arguments])
+        printed = "".join(capsys.readouterr())
+        assert bool(code) == fails, printed
+        return printed
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def smears(tmp_path_factory):
+    """The keys for a small YOLO dataset with patients and labs."""
+    folder = tmp_path_factory.mktemp("smears") / "marrow"
+    write_demo(folder, {"train": 6, "val": 2, "test": 8}, images=2)
+    return ["dataset=yolo", f"dataset.path={folder}", "dataset.metadata=metadata.csv", "dataset.name=marrow"]
+
+
+@pytest.fixture(scope="session")
+def cells(tmp_path_factory):
+    return ["dataset=folders", f"dataset.path={make_cell_folders(tmp_path_factory.mktemp('cells'))}"]
+
+
+@pytest.fixture(scope="session")
+def detector_run(smears, tmp_path_factory):
+    out = tmp_path_factory.mktemp("runs") / "detector"
+    assert run([*smears, *QUICK, "image_size=160", "trainer.max_epochs=20", f"out={out}"]) == 0
+    return out

@@ -1,0 +1,113 @@
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from helpers import QUICK, REPOSITORY, make_cell_folders, read_json, settings, write
+
+import zoo
+from bench.cli.paths import CONF
+
+CHOICES = [f"{file.parent.name}={file.stem}" for file in sorted(CONF.glob("*/[!_]*.yaml"))]
+
+
+@pytest.mark.parametrize("choice", CHOICES)
+def test_every_config_composes_and_is_listed(bench, choice):
+    group, name = choice.split("=")
+    assert settings(choice).batch_size > 0
+    assert group == "trainer" or re.search(rf"^  {name} +\S", bench("list"), re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", ["--help", "list"])
+def test_help_and_list_import_nothing_heavy(command):
+    finished = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "bench", command], capture_output=True, text=True
+    )
+    assert "dataset=" in finished.stdout
+    assert not re.search(r"\| +(numpy|torch|hydra)$", finished.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", ["Cópia (2), [final]", "it's ${here}", "2024", 'a=b "c"\\'])
+def test_paths_work_as_typed(name):
+    typed = settings(f"out={name}", f"dataset.path=/data/{name}")
+    assert (typed.out, typed.dataset.path) == (name, f"/data/{name}")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("datset=bccd", "Did you mean dataset?"),
+        ("trainer.max_epoch=1", "Did you mean trainer.max_epochs?"),
+        ("model=yolov9", "yolov8n"),
+        ("batch_size=0", "batch_size: Expected `int` >= 1"),
+        ("seed=0,1", "add -m"),
+        ("dataset=yolo", "needs dataset.path="),
+        ("dataset=yolo dataset.path=/no/such", "no such file"),
+        ("dataset=yolo dataset.path=my data", "quote that path"),
+        ("scor", "one of the commands"),
+        ("score", "needs predictions="),
+        ("test run=x", "needs dataset="),
+        ("test run=x dataset=demo", "not a finished run"),
+        ("verify", "holds no board"),
+    ],
+)
+def test_mistakes_get_one_line(bench, arguments, message):
+    printed = bench(*arguments.split(), fails=True)
+    assert message in printed
+    assert len(printed.splitlines()) == 1
+
+
+def test_a_sweep_gives_each_job_its_own_folder(bench, cells, tmp_path):
+    bench("-m", "model=linear,naive_bayes", *cells, *QUICK, f"out={tmp_path}")
+    commands = [read_json(tmp_path / f"{job}/run.json")["command"] for job in range(2)]
+    assert ["model=linear " in command for command in commands] == [True, False]
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """Runs the script of a wheel built here, in a folder that has a conf/ of its own."""
+    root = tmp_path_factory.mktemp("installed")
+    subprocess.run([sys.executable, "-m", "build", "-wn", "-o", root, REPOSITORY], check=True, capture_output=True)
+    install = ["install", "--no-deps", "--no-index", "--target", root / "site", *root.glob("*.whl")]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
+    write(root / "work/conf/train.yaml", "not: ours")
+
+    def call(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(root / "site")}
+        command = [root / "site/bin/cellbench", *arguments]
+        finished = subprocess.run(command, cwd=root / "work", env=environment, capture_output=True, text=True)
+        return finished.returncode, finished.stdout + finished.stderr
+
+    return root / "work", call
+
+
+def test_the_examples_in_contributing_run_against_the_installed_wheel(installed):
+    """Its files are the blocks that start with their name; its commands are those of the block marked `sh`."""
+    folder, call = installed
+    text = (REPOSITORY / "CONTRIBUTING.md").read_text()
+    for name, content in re.findall(r"```\w+\n# (\S+\.(?:py|yaml))\n(.*?)```", text, re.DOTALL):
+        write(folder / name, content)
+    make_cell_folders(folder / "data/our_cells")
+    commands = re.search(r"```sh\n(cellbench .*?)```", text, re.DOTALL)[1].splitlines()
+    assert len(commands) == 3
+    for command in commands:
+        code, printed = call(*shlex.split(command)[1:])
+        assert code == 0, printed
+    assert read_json(folder / "runs/tiny/metrics.json")["test"]["accuracy"] > 0.6
+    assert (folder / "leaderboards/our_cells/entries/tiny/entry.json").exists()
+
+
+def test_the_same_examples_work_as_files_of_the_repository(bench, tmp_path, monkeypatch):
+    conf = shutil.copytree(CONF, tmp_path / "conf")
+    blocks = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", (REPOSITORY / "CONTRIBUTING.md").read_text(), re.DOTALL))
+    write(tmp_path / "zoo/tiny.py", blocks["tiny.py"])
+    write(conf / "model/tiny.yaml", blocks["my_conf/model/tiny.yaml"].replace("tiny.Tiny", "zoo.tiny.Tiny"))
+    write(conf / "dataset/our_cells.yaml", blocks["my_conf/dataset/our_cells.yaml"])
+    monkeypatch.setattr(zoo, "__path__", [*zoo.__path__, str(tmp_path / "zoo")])
+    monkeypatch.setattr("bench.cli.launch.CONF", conf)
+    data = ["dataset=our_cells", f"data_root={make_cell_folders(tmp_path / 'our_cells').parent}"]
+    bench("model=tiny", *data, "trainer.max_epochs=1", f"out={tmp_path / 'run'}")
+    assert "Accuracy" in bench("test", f"run={tmp_path / 'run'}", *data)  # with no trust=true

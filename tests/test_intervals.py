@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import sample
+from interval_coverage import classified, coverage, detected
+from scipy import stats
+
+from bench.core.protocol import Protocol
+from bench.scoring.bootstrap import MIN_GROUPS, Resampling, student_quantile, wilson
+from bench.scoring.classification import ClassificationRecords
+from bench.scoring.detection import DetectionRecords
+from bench.scoring.paired import Seeds
+from bench.scoring.scorer import summarise
+
+
+@pytest.mark.parametrize("simulate", [classified, detected])
+@pytest.mark.parametrize("patients", [MIN_GROUPS, 20])
+def test_intervals_cover_about_95_percent(simulate, patients):
+    for ours, _ in coverage(simulate, patients, trials=300, resamples=200).values():
+        assert 0.91 <= ours <= 0.99
+
+
+def test_the_formulas_equal_scipy():
+    for freedom in (4, 4.5, 30, 4000):
+        assert student_quantile(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), abs=1e-3)
+    assert wilson(18 / 205, 205) == pytest.approx(tuple(stats.binomtest(18, 205).proportion_ci(method="wilson")))
+
+
+@pytest.mark.parametrize(("patients", "tolerance"), [(3, 1e-5), (60, 2e-3)])
+def test_weighted_scores_equal_scoring_the_resample_itself(patients, tolerance):
+    """Exactly for short curves; long ones are thinned, so there it is each resample's deviation that must agree."""
+    records = detected(np.random.default_rng(0), patients)
+    resampling, matches = Resampling(records.samples, 5), records.matches
+    weighted, whole = records.weighted(resampling.weights, resampling.group), records.scores()
+    for row, weights in enumerate(resampling.weights):
+        drawn = np.repeat(np.arange(patients), weights[resampling.group].astype(int))
+        found = [matches.found.where(matches.found_image == at) for at in drawn]
+        exact = DetectionRecords([records.samples[at] for at in drawn], found, "ab", Protocol()).scores()
+        for name, values in weighted.items():
+            assert values[row] - values[0] == pytest.approx(exact[name] - whole[name], abs=tolerance)
+
+
+def test_too_few_patients_give_their_own_scores_in_place_of_an_interval():
+    summary = summarise(classified(np.random.default_rng(0), 4), Protocol())
+    assert (summary["intervals"], summary["groups"], list(summary["per_group"])) == (None, 4, ["0", "1", "2", "3"])
+
+
+def test_patients_are_resampled_whole_and_domains_are_scored_apart():
+    samples = [sample(at, 0, group=str(at // 30), domain="AB"[at // 150]) for at in range(300)]
+    probabilities = np.eye(2)[np.arange(300) // 150]  # right for five patients, wrong for the other five
+    by_patient = summarise(ClassificationRecords(samples, probabilities, "ab"), Protocol())
+    by_image = summarise(
+        ClassificationRecords([replace(s, group=None) for s in samples], probabilities, "ab"), Protocol()
+    )
+    assert np.ptp(by_patient["intervals"]["accuracy"]) > 4 * np.ptp(by_image["intervals"]["accuracy"])
+    assert {name: row["accuracy"] for name, row in by_patient["per_domain"].items()} == {"A": 1, "B": 0}
+
+
+def test_pairing_tells_apart_what_separate_intervals_cannot():
+    samples = [sample(at, 0) for at in range(400)]
+    resampling = Resampling(samples, 1000)
+    better, worse = (
+        Seeds([ClassificationRecords(samples, np.eye(2)[(np.arange(400) >= right).astype(int)], "ab")], resampling)
+        for right in (210, 200)
+    )
+    difference, (low, _) = better.minus(worse, "accuracy")
+    assert better.interval("accuracy")[0] < worse.mean("accuracy")
+    assert (difference, low > 0) == (0.025, True)
