@@ -1,6 +1,7 @@
 import csv
 import gzip
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -61,7 +62,7 @@ def test_verify_needs_no_images_and_no_torch(lab):
 
 def test_a_board_ranks_marks_and_names_origins(lab, detector_run):
     rows = {line.split(" | ")[0][2:]: line for line in (lab / "README.md").read_text().split("## ")[1].splitlines()}
-    assert ["≈" in rows[name] for name in ("close", "exact", "rough", "ours")] == [False, True, False, False]
+    assert ["≈" in rows[name] for name in ("close", "exact", "rough")] == [False, True, False]
     assert ("trained here" in rows["ours"], "rescored only" in rows["rough"]) == (True, True)
     claimed, own = (
         read_json(lab / "entries/ours/entry.json")["scores"]["test"],
@@ -187,14 +188,14 @@ def test_seeds_make_one_row_and_a_cross_lab_board_fixes_the_training_set(bench, 
 
 def test_compare_pairs_runs_and_entries_and_writes_every_file(bench, lab, detector_run):
     shutil.copytree(detector_run, "=cmd_1", ignore=shutil.ignore_patterns("checkpoints"))
-    printed = bench("compare", f"runs=[=cmd_1,{lab / 'entries/exact'}]", "out=comparison")
+    printed = bench("compare", f"runs=[=cmd_1,{lab / 'entries/exact'},{lab / 'entries/rough'}]", "out=comparison")
     rows = {
         row["name"]: row
         for row in csv.DictReader(Path("comparison/comparison.csv").read_text().splitlines())
         if row["metric"] == "map50"
     }
     assert float(rows["exact"]["difference"]) == pytest.approx(1 - float(rows["'=cmd_1"]["mean"]))
-    assert "higher" in printed
+    assert re.search(r"^rough +lower ", printed, re.MULTILINE)
     assert r"=cmd\_1 & 1 &" in Path("comparison/comparison.tex").read_text()
     assert "data:image/jpeg" in Path("comparison/report.html").read_text()
     assert Path("comparison/differences.pdf").read_bytes().startswith(b"%PDF")

@@ -76,7 +76,7 @@ def installed(tmp_path_factory):
     write(root / "work/conf/train.yaml", "not: ours")
 
     def call(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(root / "site")}
+        environment = os.environ | {"PYTHONPATH": str(root / "site"), "BENCH_DATA": "data"}
         command = [root / "site/bin/cellbench", *arguments]
         finished = subprocess.run(command, cwd=root / "work", env=environment, capture_output=True, text=True)
         return finished.returncode, finished.stdout + finished.stderr

@@ -37,7 +37,7 @@ def history(out):
 
 def test_a_detector_learns_and_leaves_a_whole_run(detector_run):
     metrics, record = read_json(detector_run / "metrics.json"), read_json(detector_run / "run.json")
-    assert metrics["test"]["map50"] > 0.4
+    assert metrics["test"]["map50"] > 0.8
     assert list(metrics)[:3] == ["format", "val", "test"]
     assert (
         metrics["val"]["threshold"]

@@ -59,7 +59,16 @@ def test_every_model_fits_predicts_saves_and_loads(bench, few_smears, cells, tmp
 
 @pytest.mark.parametrize("name", ["svm", "linear", "naive_bayes", "resnet18"])
 def test_classifiers_learn(bench, cells, tmp_path, name):
-    bench(f"model={name}", *cells, *QUICK, "batch_size=8", "trainer.max_epochs=12", "augment=flips", f"out={tmp_path}")
+    bench(
+        f"model={name}",
+        *cells,
+        *QUICK,
+        "batch_size=8",
+        "trainer.max_epochs=16",
+        "trainer.lr=0.004",
+        "augment=flips",
+        f"out={tmp_path}",
+    )
     assert read_json(tmp_path / "metrics.json")["test"]["accuracy"] >= 0.8
     assert ("Segmentations" in (tmp_path / "report.html").read_text()) == (name != "resnet18")
 

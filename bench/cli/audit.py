@@ -11,7 +11,6 @@ from bench.runs.folder import free_folder
 
 class AuditSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields=True):
     against: DatasetSettings | None = None
-    fold: int
     out: str
 
 
@@ -23,10 +22,7 @@ def main(arguments: list[str]) -> None:
 def _job(config: Config, command: str) -> None:
     settings = settings_of(config, AuditSettings)
     out = free_folder(settings.out)
-    against = settings.against and DataSource(
-        dataset=settings.against, data_root=settings.data_root, download=settings.download
-    )
-    found = audit(settings, against)
+    found = audit(settings, settings.source(settings.against) if settings.against else None)
     write_text(out / "report.html", audit_page(found))
     write_json(out / "audit.json", found.summary)
     notes = (f"Note: {note}" for note in found.dataset.notes)

@@ -31,18 +31,19 @@ def launch(command: str, arguments: list[str], job: Callable[[Config, str], None
 
     @hydra.main(config_path=str(CONF), config_name=command, version_base="1.3")
     def enter(composed: DictConfig) -> None:
-        config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
         state = HydraConfig.get()
-        if config.get("out") and state.mode == RunMode.MULTIRUN:
-            config["out"] = str(Path(config["out"]) / str(state.job.num))
-        elif "out" in config and not config["out"]:
-            config["out"] = _fresh_out(command, config)
         overrides: Any = OmegaConf.to_container(state.overrides.task)
+        sweeping = state.mode == RunMode.MULTIRUN
         try:
+            config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+            if config.get("out") and sweeping:
+                config["out"] = str(Path(config["out"]) / str(state.job.num))
+            elif "out" in config and not config["out"]:
+                config["out"] = _fresh_out(command, config)
             job(config, command_line(command, overrides))
-        except (UserError, OSError) as error:  # raised here, Hydra would put a message of its own before it
-            place = f"{' '.join(overrides)}: " if state.mode == RunMode.MULTIRUN else ""
-            failures.append(f"{place}{_worded(error)}")
+        except (UserError, OSError, OmegaConfBaseException) as error:
+            # Raised from here, it would get a message of Hydra's before it.
+            failures.append(f"{' '.join(overrides)}: " * sweeping + _explained(error, command))
 
     failures: list[str] = []
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra passes errors on, in place of printing their traceback
@@ -65,13 +66,6 @@ def settings_of(config: Config, kind: type[T]) -> T:
         raise UserError(f"{place.rstrip('`') or 'The settings'}: {problem}. --cfg job shows the settings.") from error
 
 
-def _worded(error: UserError | OSError) -> str:
-    if isinstance(error, UserError):
-        return str(error)
-    place = f"{error.filename}: " if error.filename else ""
-    return f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
-
-
 def _fresh_out(command: str, config: Config) -> str:
     names = [
         each["name"] for key in ("dataset", "model") if isinstance(each := config.get(key), dict) and "name" in each
@@ -81,6 +75,11 @@ def _fresh_out(command: str, config: Config) -> str:
 
 
 def _explained(error: Exception, command: str) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and not isinstance(error, HydraException):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
     first_line = str(error).strip().splitlines()[0]
     if isinstance(error, MissingMandatoryValue):
         return f"`{command}` needs {error.full_key}=…"
@@ -90,7 +89,7 @@ def _explained(error: Exception, command: str) -> str:
     if isinstance(error, OverrideParseException):
         return f"{error.override} cannot be read. Quote its value, as in \"key='a, b'\"; or, for a sweep, add -m."
     if unknown := re.match(r"Could not override '(.+?)'", first_line):
-        known = re.findall(r"^\s*(\w+):", "".join(file.read_text("utf-8") for file in CONF.rglob("*.yaml")), re.M)
+        known = re.findall(r"^[ -]*(\w+):", "".join(file.read_text("utf-8") for file in CONF.rglob("*.yaml")), re.M)
         *parents, last = unknown[1].split(".")
         close = [".".join([*parents, name]) for name in difflib.get_close_matches(last, known, 1) if name != last]
         return (

@@ -4,8 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
 from bench.cli.launch import Config, launch, settings_of
 from bench.cli.terminal import show_scores
 from bench.core.dataset import Dataset
@@ -16,20 +14,17 @@ from bench.core.protocol import Protocol
 from bench.data.class_map import join_datasets
 from bench.data.coco import read_truth
 from bench.data.results import read_predictions
-from bench.data.settings import DatasetSettings, DataSource
+from bench.data.settings import DataRoot, DatasetSettings
 from bench.runs.folder import RunFolder, free_folder
 from bench.scoring.scorer import cut_notes, evaluate
 
 
-class ScoreSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ScoreSettings(DataRoot, frozen=True, kw_only=True, forbid_unknown_fields=True):
     predictions: str
     val_predictions: str | None
     truth: str | None
     val_truth: str | None
     dataset: DatasetSettings | None = None
-    data_root: str
-    download: bool
-    fold: int
     split: Literal["train", "val", "test", "all"]
     first_class_id: Literal[0, 1] | None
     threshold: Fraction | None
@@ -70,7 +65,7 @@ def _labels(settings: ScoreSettings) -> dict[str, Dataset]:
     from bench.data.loading import load_dataset, read_dataset
 
     assert settings.dataset
-    source = DataSource(dataset=settings.dataset, data_root=settings.data_root, download=settings.download)
+    source = settings.source(settings.dataset)
     if settings.split != "test" and settings.val_predictions:
         raise UserError(f"val_predictions chooses a threshold for split=test, not for split={settings.split}.")
     dataset = read_dataset(source) if settings.split == "all" else load_dataset(source)

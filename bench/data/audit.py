@@ -10,6 +10,7 @@ import numpy as np
 
 from bench.core.dataset import SPLITS, Boxes, Dataset, Sample, class_counts
 from bench.core.errors import UserError
+from bench.core.geometry import area, box_iou
 from bench.data.collector import finding_counts
 from bench.data.copies import THUMBNAIL, Copy, Signatures, whole_images
 from bench.data.layout import Layout
@@ -17,7 +18,6 @@ from bench.data.loading import read_dataset
 from bench.data.overlaps import OVERVIEW, shifted_views
 from bench.data.settings import DataSource
 from bench.imaging.cache import ImageCache
-from bench.scoring.matching import box_iou
 
 AUDIT_FORMAT = 1
 UNSPLIT = "unsplit"
@@ -58,7 +58,7 @@ def audit(source: DataSource, against: DataSource | None = None) -> Audit:
     }
     if other:
         pairs["reused"] = [copy for copy in copies if copy.first.id in own_ids and copy.second.id not in own_ids]
-    by_split = {name or UNSPLIT: own for name in (*SPLITS, None) if (own := dataset.split(name))}
+    by_split = {name or UNSPLIT: samples for name in (*SPLITS, None) if (samples := dataset.split(name))}
     summary = {
         "format": AUDIT_FORMAT,
         "dataset": dataset.name,
@@ -76,7 +76,8 @@ def audit(source: DataSource, against: DataSource | None = None) -> Audit:
 
 
 def _readable(dataset: Dataset) -> tuple[list[Sample], list[dict[str, str]]]:
-    images, problems = whole_images(dataset.samples), {}
+    images = whole_images(dataset.samples)
+    problems: dict[Path, str] = {}
     for side in (OVERVIEW, THUMBNAIL):
         ImageCache(side).fill((sample.image for sample in images if sample.image.path not in problems), problems)
     unreadable = [{"id": s.id, "problem": problems[s.image.path]} for s in images if s.image.path in problems]
@@ -97,7 +98,7 @@ def cell_sides(dataset: Dataset) -> dict[str, np.ndarray]:
     """By class, the root of each box's area in pixels."""
     cells = [sample.boxes.cells for sample in dataset.samples if dataset.task == "detection"] or [Boxes.of()]
     xyxy, classes = np.concatenate([each.xyxy for each in cells]), np.concatenate([each.classes for each in cells])
-    sides = np.sqrt((xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1))
+    sides = np.sqrt(area(xyxy))
     return {dataset.classes[k]: sides[classes == k] for k in np.unique(classes)}
 
 

@@ -1,6 +1,7 @@
 """Shifted or cropped views of one field: patches vote for an offset, and the overlap must then really match."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from bench.imaging.cache import ImageCache
 OVERVIEW, _PATCH, _PATCHES, _FREQUENCIES = 160, 40, 24, 7
 _NEIGHBOURS, _MIN_PATCH_SIMILARITY, _MIN_VOTES = 3, 0.85, 2
 _MIN_OVERLAP, _MIN_SIMILARITY = 0.2, 0.8
-_KD_TREES = {"algorithm": 1, "trees": 2}
+_KD_TREES: Any = {"algorithm": 1, "trees": 2}
 
 
 def shifted_views(samples: Sequence[Sample]) -> list[Copy]:
@@ -27,7 +28,8 @@ def shifted_views(samples: Sequence[Sample]) -> list[Copy]:
         return []
     position, patches = np.concatenate(corners), np.concatenate(vectors)
     cv2.setRNGSeed(0)
-    nearest, distances = cv2.flann.Index(patches, _KD_TREES).knnSearch(patches, _NEIGHBOURS, params={"checks": 64})
+    index: Any = cv2.flann.Index(patches, _KD_TREES)
+    nearest, distances = index.knnSearch(patches, _NEIGHBOURS, params={"checks": 64})
     own, rank = np.nonzero((distances < 2 * (1 - _MIN_PATCH_SIMILARITY)) & (image[nearest] != image[:, None]))
     pairs = np.unique(np.sort(np.column_stack([own, nearest[own, rank]]), axis=1), axis=0)
     offsets: dict[tuple[int, int], list[np.ndarray]] = {}
@@ -38,7 +40,8 @@ def shifted_views(samples: Sequence[Sample]) -> list[Copy]:
         agreeing = np.abs(np.array(found)[:, None] - np.array(found)).max(axis=2) <= 2
         if agreeing.sum(axis=1).max() >= _MIN_VOTES:
             offset = np.median(np.array(found)[agreeing[agreeing.sum(axis=1).argmax()]], axis=0).round().astype(int)
-            similarity = _overlap_similarity(*(_detail(cache[samples[at].image]) for at in (first, second)), *offset)
+            details = [_detail(cache[samples[at].image]) for at in (first, second)]
+            similarity = _overlap_similarity(details[0], details[1], *offset)
             if similarity >= _MIN_SIMILARITY:
                 views.append(Copy(samples[first], samples[second], round(similarity, 3), "shifted"))
     return views

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -37,8 +38,9 @@ _EXPECTED = "a list of COCO results, each with image_id, category_id, bbox and a
 def read_predictions(file: Path, dataset: Dataset, split: str, first_class_id: int | None = None) -> Predictions:
     text = read_text(file)
     index = _ImageIndex(dataset.split(split), file, split)
-    content = decode_json(text, list[_Result] | _Results, file, _EXPECTED)  # type: ignore[arg-type, var-annotated]
-    content = _Results(content) if isinstance(content, list) else content
+    kind: Any = list[_Result] | _Results
+    decoded = decode_json(text, kind, file, _EXPECTED)
+    content = _Results(decoded) if isinstance(decoded, list) else decoded
     if content.annotations is None:
         return _own_format(Predictions.load(file, text), dataset, index)
     if dataset.task != "detection":

@@ -52,20 +52,23 @@ class DatasetSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.format == "demo"
 
 
-class DataSource(msgspec.Struct, frozen=True, kw_only=True):
+class DataRoot(msgspec.Struct, frozen=True, kw_only=True):
     """The keys that every command with a `dataset=` shares."""
 
-    dataset: DatasetSettings
     data_root: str = "data"
     download: bool = True
+    fold: int = 1  # reaches the dataset's settings by interpolation
+
+    def source(self, dataset: DatasetSettings) -> "DataSource":
+        return DataSource(dataset=dataset, data_root=self.data_root, download=self.download)
+
+
+class DataSource(DataRoot, frozen=True, kw_only=True):
+    dataset: DatasetSettings
 
     def absolute(self) -> "DataSource":
         """These keys alone, with paths that also hold from another working folder."""
         paths = {key: Path(text).expanduser() for key in PATH_KEYS if (text := getattr(self.dataset, key))}
-        found = {
-            key: str(path.absolute()) for key, path in paths.items() if path.exists() and not self.dataset.synthetic
-        }
-        root = str(Path(self.data_root).expanduser().absolute())
-        return DataSource(
-            dataset=msgspec.structs.replace(self.dataset, **found), data_root=root, download=self.download
-        )
+        found = {key: str(path.absolute()) for key, path in paths.items() if path.exists()}
+        dataset = self.dataset if self.dataset.synthetic else msgspec.structs.replace(self.dataset, **found)
+        return DataSource(dataset=dataset, data_root=str(Path(self.data_root).expanduser().absolute()))

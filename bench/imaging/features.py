@@ -96,7 +96,7 @@ def _co_occurrence(density: np.ndarray, mask: np.ndarray) -> Features:
     distances = (1, 3)
     counts = graycomatrix(levels * mask, distances, np.arange(4) * np.pi / 4, _GREY_LEVELS + 1, symmetric=True)
     row, column = np.indices((_GREY_LEVELS, _GREY_LEVELS))
-    features = {}
+    features: Features = {}
     for distance, table in zip(distances, counts[1:, 1:].sum(axis=3).transpose(2, 0, 1), strict=True):
         share = table / max(1, table.sum())
         contrast = (share * (row - column) ** 2).sum()
@@ -124,7 +124,7 @@ def _wavelet_details(density: np.ndarray) -> list[np.ndarray]:
     details, approximation = [], density
     for _ in range(3):
         approximation, bands = pywt.dwt2(approximation, "haar")
-        details.append(cv2.resize(sum(np.abs(band) for band in bands), density.shape[::-1]))  # type: ignore[call-overload]
+        details.append(cv2.resize(np.abs(bands).sum(axis=0), density.shape[::-1]))
     return details
 
 

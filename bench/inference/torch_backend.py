@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 
 from bench.core.dataset import Sample
-from bench.core.errors import UserError
+from bench.core.errors import UserError, counted
 from bench.core.files import write_bytes
 from bench.core.model import Limits
 from bench.core.predictions import Detections, Prediction
@@ -90,7 +90,11 @@ def load_predictor(run: RunFolder, trust: bool = False, device: str | None = Non
 
 
 def describe_device(device: str) -> str:
-    return torch.cuda.get_device_name() if device == "cuda" else f"{processor()}, {torch.get_num_threads()} threads"
+    return (
+        torch.cuda.get_device_name()
+        if device == "cuda"
+        else f"{processor()}, {counted(torch.get_num_threads(), 'thread')}"
+    )
 
 
 def cpu_latency(run: RunFolder, samples: Sequence[Sample], trust: bool) -> tuple[float, str]:

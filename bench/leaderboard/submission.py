@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import msgspec
-
 from bench.core.dataset import Dataset
 from bench.core.errors import UserError, some
 from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
 from bench.data.loading import load_dataset
 from bench.data.results import read_predictions
-from bench.data.settings import DatasetSettings, DataSource
+from bench.data.settings import DataRoot, DatasetSettings, DataSource
 from bench.data.splits import load_splits
 from bench.leaderboard.board import Board
 from bench.leaderboard.finished import labels_of, source_of
@@ -22,16 +20,13 @@ from bench.leaderboard.privacy import public, public_command
 from bench.runs.folder import RunFolder, finished_runs, flatten
 
 
-class SubmitSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class SubmitSettings(DataRoot, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str
     run: str | list[str] | None
     boards: str
     board: str | None
     replace: bool
     trust: bool
-    data_root: str
-    download: bool
-    fold: int
     dataset: DatasetSettings | None = None
     predictions: str | None
     val_predictions: str | None
@@ -115,9 +110,7 @@ def _latency(run: RunFolder, dataset: Dataset, trust: bool) -> Latency | None:
 def _from_outside(settings: SubmitSettings) -> Submission:
     if not (settings.licence and settings.pretraining and settings.command):
         raise UserError("An outside entry needs licence=, pretraining= (its data, or `nothing`) and command=.")
-    source = settings.dataset and DataSource(
-        dataset=settings.dataset, data_root=settings.data_root, download=settings.download
-    )
+    source = settings.source(settings.dataset) if settings.dataset else None
     if source:
         dataset = load_dataset(source, check_copies=True)
         board = _board(settings, dataset, source)

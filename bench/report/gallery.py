@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from bench.core.dataset import Sample
+from bench.core.geometry import box_iou
 from bench.imaging.decode import decode
 from bench.scoring.classification import ClassificationRecords
 from bench.scoring.detection import DetectionRecords
-from bench.scoring.matching import box_iou
 from bench.scoring.scorer import Records
 
 Captioned = tuple[np.ndarray, str]

@@ -78,7 +78,7 @@ def precision_recall(records: DetectionRecords) -> Figure:
 
 
 @styled
-def f1_curves(splits: dict[str, DetectionRecords], threshold: float | None) -> Figure:
+def f1_curves(splits: Mapping[str, Any], threshold: float | None) -> Figure:
     figure, axes = new_axes(title="Pooled F1", xlabel="Confidence threshold", ylabel="F1", xlim=(0, 1), ylim=(0, 1.02))
     for name, records in splits.items():
         scores, f1 = records.f1_curve()

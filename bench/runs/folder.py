@@ -121,7 +121,7 @@ class RunFolder:
 
 def finished_runs(paths: Iterable[Path | str]) -> list[RunFolder]:
     """Each path is a run, or a folder of runs such as a sweep leaves."""
-    runs = []
+    runs: list[RunFolder] = []
     for path in paths:
         folder = RunFolder(path)
         inside = [child for child in sorted(folder.path.glob("*")) if RunFolder(child).holds_a_run]
@@ -138,7 +138,7 @@ def free_folder(path: str) -> Path:
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by their dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.core.dataset import Boxes
+from bench.core.geometry import area, box_iou, intersection
 from bench.core.predictions import Detections
 
 IOU_LEVELS = np.linspace(0.5, 0.95, 10)
@@ -111,7 +112,7 @@ def _crowd_overlap(found: Detections, found_image: np.ndarray, crowds: Boxes, cr
         bounds = (np.searchsorted(crowd_image, found_image, side) for side in ("left", "right"))
         detection, crowd = _expand(*bounds)
         boxes = found.xyxy[detection]
-        share = _intersection(boxes, crowds.xyxy[crowd]) / np.maximum(_area(boxes), 1e-300)
+        share = intersection(boxes, crowds.xyxy[crowd]) / np.maximum(area(boxes), 1e-300)
         np.maximum.at(overlap, detection, share * (found.classes[detection] == crowds.classes[crowd]))
     return overlap
 
@@ -121,18 +122,3 @@ def _expand(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarr
     lengths = np.maximum(stops - starts, 0)
     row = np.repeat(np.arange(len(starts)), lengths)
     return row, np.arange(len(row)) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-
-
-def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    shared = _intersection(a, b)
-    return shared / np.maximum(_area(a) + _area(b) - shared, 1e-300)
-
-
-def _area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
-
-
-def _intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
-    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
-    return np.maximum(width, 0) * np.maximum(height, 0)

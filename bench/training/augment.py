@@ -8,6 +8,7 @@ import numpy as np
 
 from bench.core.dataset import Boxes
 from bench.core.errors import UserError
+from bench.core.geometry import area
 from bench.imaging.batching import PAD_COLOUR
 from bench.imaging.stain import restain
 from bench.training.settings import AugmentSettings
@@ -59,11 +60,7 @@ def mosaic(pictures: Sequence[Picture], rng: np.random.Generator) -> Picture:
         piece = pixels[start[1] : start[1] + size[1], start[0] : start[0] + size[0]]
         canvas[top : top + size[1], left : left + size[0]] = piece
         cut = np.clip(boxes.xyxy - np.tile(start, 2), 0, np.tile(size, 2))
-        visible = _area(cut) > _MIN_VISIBLE * _area(boxes.xyxy)
+        visible = area(cut) > _MIN_VISIBLE * area(boxes.xyxy)
         xyxy.append(cut[visible] + (left, top, left, top))
         classes.append(boxes.classes[visible])
     return canvas, Boxes.of(np.concatenate(xyxy), np.concatenate(classes))
-
-
-def _area(xyxy: np.ndarray) -> np.ndarray:
-    return (xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1)

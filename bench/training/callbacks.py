@@ -77,7 +77,8 @@ class Keeper(Callback):
 
     def write_history(self) -> None:
         text = io.StringIO()
-        writer = csv.DictWriter(text, list(max(self.history, key=len)), lineterminator="\n")
+        columns = max(self.history, key=len)
+        writer = csv.DictWriter(text, list(columns), lineterminator="\n")
         writer.writeheader()
         writer.writerows(self.history)
         write_text(self.run.history, text.getvalue())

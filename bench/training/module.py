@@ -20,6 +20,7 @@ from bench.training.optimise import MovingAverage, lr_scale, make_optimizer
 from bench.training.settings import TrainSettings
 from zoo.base import FittedClassifier, Model
 
+_BATCH_NORMS = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d)
 _CHECK_EVERY = 25  # steps between looks at the loss; on a GPU each look waits for the queue
 
 
@@ -42,6 +43,7 @@ class Learner(LightningModule):
 
     def on_train_start(self) -> None:
         self._average = MovingAverage(self.kept, self.model, self.settings.trainer.ema)
+        self._momenta = [(each, each.momentum or 0) for each in self.model.modules() if isinstance(each, _BATCH_NORMS)]
         self._trained = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
 
     def on_train_epoch_start(self) -> None:
@@ -49,6 +51,12 @@ class Learner(LightningModule):
         torch.manual_seed(int(np.random.SeedSequence([self.settings.seed, self.current_epoch]).generate_state(1)[0]))
         self.model.train()
         self.losses, self.scores = {}, {}
+
+    def on_train_batch_start(self, batch: Batch, index: int) -> None:
+        # BatchNorm's statistics start as the plain mean of the first batches. Otherwise what it began with
+        # lingers for some fifty steps, which is a small dataset's whole run.
+        for norm, momentum in self._momenta:
+            norm.momentum = max(momentum, 1 / (self.global_step + 1))
 
     def training_step(self, batch: Batch, index: int) -> Tensor | None:
         images, targets = as_input(batch[0]), batch[1]
@@ -60,7 +68,7 @@ class Learner(LightningModule):
         terms = self.model.loss(images, targets)
         for name, term in terms.items():
             self.losses[name] = self.losses.get(name, 0) + term.detach() / self.trainer.num_training_batches
-        return sum(terms.values())
+        return torch.stack([term.sum() for term in terms.values()]).sum()
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if limit := self.settings.trainer.gradient_clip:
@@ -93,7 +101,9 @@ class Learner(LightningModule):
             return None
         settings = self.settings.trainer
         # A fused step unscales float16 gradients itself, which is too late for clipping them.
-        optimizer = make_optimizer(self.model, settings, fused=self.trainer.precision != "16-mixed")
+        optimizer = make_optimizer(
+            self.model, settings, bool(self.spec.pretraining.source), fused=self.trainer.precision != "16-mixed"
+        )
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: lr_scale(step, self.total_steps, settings))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 

@@ -8,12 +8,12 @@ from torch import nn
 from bench.training.settings import TrainerSettings
 
 
-def make_optimizer(model: nn.Module, settings: TrainerSettings, fused: bool) -> torch.optim.Optimizer:
-    """Biases and norms don't decay. Whatever is under a `backbone` has its own learning rate."""
+def make_optimizer(model: nn.Module, settings: TrainerSettings, pretrained: bool, fused: bool) -> torch.optim.Optimizer:
+    """Biases and norms don't decay. A pretrained `backbone` has its own learning rate."""
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            lr = settings.lr * (settings.backbone_lr_scale if "backbone" in name.split(".") else 1)
+            lr = settings.lr * (settings.pretrained_lr_scale if pretrained and "backbone" in name.split(".") else 1)
             groups.setdefault((lr, settings.weight_decay if parameter.ndim > 1 else 0), []).append(parameter)
     parameters = [{"params": members, "lr": lr, "weight_decay": decay} for (lr, decay), members in groups.items()]
     if settings.optimizer == "sgd":

@@ -25,7 +25,7 @@ class TrainerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     min_epochs: Count
     optimizer: Literal["adamw", "adam", "sgd"]
     lr: NonNegative
-    backbone_lr_scale: NonNegative
+    pretrained_lr_scale: NonNegative
     weight_decay: NonNegative
     warmup: Share
     final_lr_scale: Share
@@ -52,7 +52,6 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     protocol: Protocol
     out: str
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
-    fold: int
     cv: Annotated[int, msgspec.Meta(ge=2)] | Literal["domain"] | None
     pretrained: bool | str | None
     image_size: Annotated[int, msgspec.Meta(ge=32, le=4096)] | None

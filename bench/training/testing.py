@@ -22,7 +22,6 @@ from bench.training.results import Job, publish
 class TestSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields=True):
     run: str
     out: str
-    fold: int
     split: Literal["auto", "test", "all"]
     class_map: dict[str | int, str | None] | None
     trust: bool

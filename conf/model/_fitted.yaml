@@ -6,3 +6,5 @@ defaults:
 
 image_size: 224
 batch_size: 32
+trainer:
+  start_scale: 1.0

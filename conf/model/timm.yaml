@@ -15,3 +15,4 @@ trainer:
   steps: 500
   min_epochs: 5
   lr: 0.001
+  start_scale: 0.6

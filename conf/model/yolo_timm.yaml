@@ -8,4 +8,4 @@ model:
   nms_iou: 0.6
 trainer:
   lr: 0.002
-  backbone_lr_scale: 0.5
+  pretrained_lr_scale: 0.5

@@ -5,3 +5,5 @@ model:
   family: zoo.yolo.YoloV8
   scale: n
   nms_iou: 0.6
+trainer:
+  pretrained_lr_scale: 0.25

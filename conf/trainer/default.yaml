@@ -1,16 +1,16 @@
 # AdamW with warm-up and cosine decay.
 max_epochs: null # as many as make `steps`, from `min_epochs` to 100
-steps: 1200
+steps: 680
 min_epochs: 10
 optimizer: adamw # or adam, sgd
-lr: 0.003
-backbone_lr_scale: 1.0
+lr: 0.004
+pretrained_lr_scale: 1.0 # for a pretrained backbone
 weight_decay: 0.05
 warmup: 0.08 # share of the steps
 final_lr_scale: 0.01
 gradient_clip: 10.0
 ema: 0.99 # 0 turns the moving average off
-start_scale: 1.0 # below 1, images grow from this share of image_size
+start_scale: 0.5 # below 1, images grow from this share of image_size
 patience: 8 # validations with no gain before stopping early
 accelerator: auto # or cpu, gpu
 workers: null # none on a CPU, up to 8 with a GPU
