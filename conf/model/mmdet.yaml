@@ -7,3 +7,4 @@ model:
   checkpoint: null # the URL that pretrained=true takes
 trainer:
   lr: 0.0005
+  steps: 400

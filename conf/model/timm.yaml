@@ -12,7 +12,7 @@ model:
 image_size: 160
 batch_size: 32
 trainer:
-  steps: 500
+  steps: 320
   min_epochs: 5
   lr: 0.001
   start_scale: 0.6
