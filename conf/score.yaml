@@ -10,6 +10,6 @@ truth: null # a COCO file, in place of dataset=
 val_predictions: null # the threshold is chosen on these
 val_truth: null
 threshold: null # else from validation, else 0.5
-split: test # of the dataset: train, val, test or all
+split: test # of the dataset: test, val or all
 first_class_id: null # whether category ids count a dataset's classes from 0 or from 1
 out: null # a new folder under runs/

@@ -1,5 +1,6 @@
 import shutil
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from helpers import load, make_cell_folders, make_yolo, read, settings, write, w
 from bench.core.dataset import class_counts
 from bench.core.errors import UserError
 from bench.data.collector import finding_counts
+from bench.data.layout import split_in
 from bench.data.loading import read_dataset
 
 
@@ -92,6 +94,11 @@ def test_yolo_configs_lead_to_the_same_dataset(tmp_path, config):
     write(tmp_path / "classes.txt", "0 a\n1 b")
     write(tmp_path / "data.yaml", config) if config else (tmp_path / "data.yaml").unlink()
     assert read("yolo", tmp_path).fingerprints() == expected.fingerprints()
+
+
+def test_only_a_folder_named_for_a_split_is_one():
+    names = ["images/Valid", "train_images", "test set/2", "train2017", "blood test", "latest"]
+    assert [split_in(Path(name)) for name in names] == ["val", "train", "test", "train", None, None]
 
 
 def test_roboflows_layout(tmp_path):

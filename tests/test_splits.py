@@ -60,7 +60,8 @@ def test_a_resized_copy_across_given_splits_is_reported(tmp_path):
     texture(1).resize((70, 56)).save(tmp_path / "images/test/test0.jpg", quality=60)
     leaks = [note for note in own(tmp_path).notes if note.startswith("Leak")]
     assert leaks == [
-        "Leak: 1 pair of copies across splits: images/test/test0.jpg (test) and images/train/train1.jpg (train)."
+        "Leak: 1 pair of copies or overlapping views across splits: "
+        "images/test/test0.jpg (test) and images/train/train1.jpg (train)."
     ]
 
 

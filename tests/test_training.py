@@ -23,7 +23,7 @@ from bench.training.augment import Augmenter, mosaic
 from bench.training.loader import Batches, BatchPlan, data_loader, growing_sides
 from bench.training.metric import ScorerMetric
 from bench.training.optimise import lr_scale
-from bench.training.preparation import choose_image_size
+from bench.training.preparation import choose_batch_size, choose_image_size
 from zoo.yolo import YoloV8
 
 
@@ -175,6 +175,7 @@ def test_the_default_size_follows_the_cells():
         )
 
     assert (size(200), size(50), size(12)) == ((320, []), (736, []), (1024, []))
+    assert [choose_batch_size(None, side) for side in (320, 640, 1280)] == [8, 8, 2]
     assert "about 4 px wide" in size(12, chosen=320)[1][0]
 
 

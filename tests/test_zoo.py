@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import QUICK, load, make_cell_folders, read_json, settings, write
+from helpers import QUICK, load, make_cell_folders, make_yolo, read_json, settings, write
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
@@ -16,7 +16,9 @@ from bench.core.model import Limits, Targets
 from bench.inference.torch_backend import load_predictor, read_weights
 from bench.runs.folder import RunFolder
 from bench.training.preparation import model_family
+from zoo.backbones import TimmPyramid
 from zoo.shallow import Linear, NaiveBayes, SvmEnsemble
+from zoo.timm_classifier import TimmClassifier
 from zoo.torchvision_detectors import Fcos, RetinaNet, Standard
 
 MODELS = sorted(file.stem for file in (CONF / "model").glob("[!_]*.yaml"))
@@ -126,6 +128,13 @@ def test_unfit_backbones_are_refused(backbone, message):
         Fcos(1, False, backbone, 32)
 
 
+def test_transformers_with_a_fixed_input_size_work():
+    images = torch.rand(2, 3, 96, 64)
+    assert TimmClassifier(3, False, "test_vit")(images).shape == (2, 3)
+    maps = TimmPyramid("swin_tiny_patch4_window7_224", False)(images)
+    assert [level.shape[1:] for level in maps] == [(192, 12, 8), (384, 6, 4), (768, 3, 2)]
+
+
 def test_pretrained_weights_that_cannot_be_had_stop_the_run(bench, cells, tmp_path):
     printed = bench("model=timm", "model.backbone=test_resnet", *cells, f"out={tmp_path}", fails=True)
     assert "pretrained=false" in printed
@@ -134,6 +143,17 @@ def test_pretrained_weights_that_cannot_be_had_stop_the_run(bench, cells, tmp_pa
 def test_a_run_on_its_own_data_repeats_its_scores(bench, detector_run, smears, tmp_path):
     bench("test", f"run={detector_run}", *smears, f"out={tmp_path}")
     assert read_json(tmp_path / "metrics.json")["test"] == read_json(detector_run / "metrics.json")["test"]
+
+
+def test_data_with_only_a_test_split_is_tested_and_scored_whole(bench, detector_run, tmp_path):
+    data = [
+        "dataset=yolo",
+        f"dataset.path={make_yolo(tmp_path / 'set', [('test', 5)])}",
+        "dataset.classes=[plasma_cell]",
+    ]
+    bench("test", f"run={detector_run}", *data, f"out={tmp_path / 'a'}")
+    bench("score", f"predictions={tmp_path / 'a/predictions/test.json'}", *data, f"out={tmp_path / 'b'}")
+    assert [read_json(tmp_path / name / "metrics.json")["test"]["images"] for name in "ab"] == [5, 5]
 
 
 def test_a_class_map_merges_and_ignores_with_the_threshold_frozen(bench, detector_run, smears, tmp_path):

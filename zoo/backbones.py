@@ -49,16 +49,19 @@ class TimmNetwork(nn.Module):
 
         super().__init__()
         # With a prefix such as hf-hub:, timm would fetch a config, even while loading a stored run.
-        if ":" in str(name) or not timm.is_model(str(name)):
+        architecture, _, tag = str(name).partition(".")
+        if not timm.is_model(architecture) or ":" in str(name) or (tag and name not in timm.list_pretrained()):
             raise UserError(f"model.backbone={name} is not a timm network. timm.list_models() names them all.")
-        if name.startswith(("vit_", "deit", "eva")):
-            options["dynamic_img_size"] = True
+        usual: Any = timm.get_pretrained_cfg(name)
+        self.only_size = usual.input_size[1:] if usual and usual.fixed_input_size else None
+        if self.only_size and options.get("features_only"):  # boxes need the image as it is; Swin can do that
+            options["strict_img_size"], self.only_size = False, None
         if isinstance(pretrained, str):
             options["pretrained_cfg_overlay"] = {"file": pretrained}
         try:
             self.network = timm.create_model(name, **options)
         except (RuntimeError, TypeError, AssertionError) as error:
-            raise UserError(f"model.backbone={name} cannot be used here: {error}") from error
+            raise UserError(f"model.backbone={name} has no feature pyramid, or cannot be built ({error}).") from error
         if pretrained:
             with fetching(pretrained if isinstance(pretrained, str) else f"timm/{name}"):
                 self.network = timm.create_model(name, pretrained=True, **options)
@@ -73,6 +76,8 @@ class TimmNetwork(nn.Module):
             self.pretraining = Pretraining(data, config.get("hf_hub_id") or name, config.get("license"))
 
     def forward(self, images: Tensor) -> Any:
+        if self.only_size:
+            images = nn.functional.interpolate(images, self.only_size, mode="bilinear")
         return self.network(self.normalise(images))
 
 

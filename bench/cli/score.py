@@ -25,7 +25,7 @@ class ScoreSettings(DataRoot, frozen=True, kw_only=True, forbid_unknown_fields=T
     truth: str | None
     val_truth: str | None
     dataset: DatasetSettings | None = None
-    split: Literal["train", "val", "test", "all"]
+    split: Literal["val", "test", "all"]
     first_class_id: Literal[0, 1] | None
     threshold: Fraction | None
     protocol: Protocol
@@ -62,15 +62,20 @@ def _labels(settings: ScoreSettings) -> dict[str, Dataset]:
             raise UserError("To choose the threshold on validation, give both val_predictions= and val_truth=.")
         files = {"test": settings.truth, "val": settings.val_truth}
         return {split: read_truth(Path(file).expanduser(), split) for split, file in files.items() if file}
-    from bench.data.loading import load_dataset, read_dataset
+    from bench.data.loading import load_dataset, only_tested, read_dataset
 
     assert settings.dataset
     source = settings.source(settings.dataset)
     if settings.split != "test" and settings.val_predictions:
-        raise UserError(f"val_predictions chooses a threshold for split=test, not for split={settings.split}.")
-    dataset = read_dataset(source) if settings.split == "all" else load_dataset(source)
-    if settings.split != "test":
-        scored = dataset.samples if settings.split == "all" else dataset.split(settings.split)
-        notes = (*dataset.notes, f"These scores are of split={settings.split}, though they stand under `test`.")
-        dataset = replace(dataset, samples=tuple(replace(sample, split="test") for sample in scored), notes=notes)
+        raise UserError(
+            f"val_predictions is for split=test. With split={settings.split}, give threshold= in its place."
+        )
+    if settings.val_predictions:
+        dataset = load_dataset(source)
+    elif settings.split == "val":
+        dataset = load_dataset(source)
+        notes = (*dataset.notes, "These are validation scores, though they stand under `test`.")
+        dataset = only_tested(replace(dataset, samples=tuple(dataset.split("val")), notes=notes), source.dataset, True)
+    else:
+        dataset = only_tested(read_dataset(source), source.dataset, whole=settings.split == "all")
     return {"test": dataset, "val": dataset}

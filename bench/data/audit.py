@@ -12,10 +12,10 @@ from bench.core.dataset import SPLITS, Boxes, Dataset, Sample, class_counts
 from bench.core.errors import UserError
 from bench.core.geometry import area, box_iou
 from bench.data.collector import finding_counts
-from bench.data.copies import THUMBNAIL, Copy, Signatures, whole_images
+from bench.data.copies import THUMBNAIL, Copy, whole_images
 from bench.data.layout import Layout
 from bench.data.loading import read_dataset
-from bench.data.overlaps import OVERVIEW, shifted_views
+from bench.data.overlaps import OVERVIEW, copies_and_views
 from bench.data.settings import DataSource
 from bench.imaging.cache import ImageCache
 
@@ -46,10 +46,7 @@ def audit(source: DataSource, against: DataSource | None = None) -> Audit:
     images, unreadable = _readable(dataset)
     other = read_dataset(against, _Forgiving) if against else None
     foreign = [replace(each, id=f"{other.name}: {each.id}") for each in _readable(other)[0]] if other else []
-    own_ids, everything = {sample.id for sample in images}, [*images, *foreign]
-    copies = Signatures(everything).copies() if everything else []
-    known = {(copy.first.id, copy.second.id) for copy in copies}
-    copies += [view for view in shifted_views(everything) if (view.first.id, view.second.id) not in known]
+    own_ids, copies = {sample.id for sample in images}, copies_and_views([*images, *foreign])
     own = [copy for copy in copies if copy.second.id in own_ids]
     pairs = {
         "copies_across_splits": [copy for copy in own if copy.first.split != copy.second.split],

@@ -47,7 +47,7 @@ def read_coco(path: Path, layout: Layout, settings: DatasetSettings) -> Dataset:
     collector = Collector(path, settings.class_names)
     source_classes: dict[Id, str] = {}
     for file, text in _annotation_files(path).items():
-        split = None if path.is_file() else split_in(file.relative_to(path))
+        split = None if path.is_file() else split_in(file.parent.relative_to(path), file.name)
         categories, images = _parse(file, text, collector)
         source_classes |= categories
         for image, boxes in images:
@@ -84,7 +84,7 @@ def _annotation_files(path: Path) -> dict[Path, str]:
     if not texts:
         raise UserError(f"{path}: holds no COCO JSON file. Set dataset.path to that file, or to its folder.")
     # A file of everything often lies beside its splits.
-    return {file: text for file, text in texts.items() if split_in(file.relative_to(path))} or texts
+    return {file: text for file, text in texts.items() if split_in(file.parent.relative_to(path), file.name)} or texts
 
 
 def _parse(file: Path, text: str, collector: Collector) -> tuple[dict[Id, str], list[tuple[CocoImage, Boxes]]]:

@@ -59,7 +59,11 @@ def leak_notes(dataset: Dataset, copies: Sequence[Copy]) -> list[str]:
         for a, b, *_ in copies
         if a.id in split and b.id in split and split[a.id] != split[b.id]
     ]
-    return [f"Leak: {counted(len(leaks), 'pair')} of copies across splits: {some(leaks, 2)}."] if leaks else []
+    return (
+        [f"Leak: {counted(len(leaks), 'pair')} of copies or overlapping views across splits: {some(leaks, 2)}."]
+        if leaks
+        else []
+    )
 
 
 def _spectrum(thumbnail: np.ndarray) -> np.ndarray:

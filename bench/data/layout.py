@@ -17,6 +17,7 @@ _SPLIT_WORDS = {
     "val": "val", "valid": "val", "validation": "val",
     "test": "test", "testing": "test",
 }  # fmt: skip
+_FOLDER_FILLER = re.compile(r"images?|imgs?|labels?|annotations?|data|set|[\s_-]", re.IGNORECASE)
 
 
 def fold_name(name: str) -> str:
@@ -33,9 +34,13 @@ def split_called(name: str) -> str | None:
     return _SPLIT_WORDS.get(name.strip().casefold().rstrip("0123456789"))
 
 
-def split_in(path: Path) -> str | None:
-    """The split that the outermost part of a relative path names, as in 'annotations/instances_val2017.json'."""
-    return next(filter(None, map(split_called, re.findall(r"[^\W\d_]+", str(path)))), None)
+def split_in(folder: Path, file_name: str = "") -> str | None:
+    """The split that a relative folder stands for, as 'images/val' and 'train_images' do but 'blood test' doesn't.
+
+    Failing that, any word of the file's name counts, as in 'instances_val2017.json'.
+    """
+    parts = [_FOLDER_FILLER.sub("", part) for part in folder.parts]
+    return next(filter(None, map(split_called, [*parts, *re.findall(r"[^\W\d_]+", file_name)])), None)
 
 
 def is_clutter(name: str) -> bool:

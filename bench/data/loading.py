@@ -82,6 +82,13 @@ def split_dataset(dataset: Dataset, settings: DatasetSettings, check_copies: boo
     return replace(dataset, notes=(*dataset.notes, *splits.grouping_notes(dataset), *leak_notes(dataset, copies)))
 
 
+def only_tested(dataset: Dataset, settings: DatasetSettings, whole: bool) -> Dataset:
+    """All images as the test split, or those that training would test on. A given one needs no other to be made."""
+    given = [] if settings.split_file else dataset.split("test") or dataset.split("val")
+    samples = dataset.samples if whole else given or split_dataset(dataset, settings).split("test")
+    return replace(dataset, samples=tuple(replace(sample, split="test") for sample in samples))
+
+
 def locate(source: DataSource) -> Path:
     """The dataset's file or top folder, downloaded first if need be."""
     settings = source.dataset

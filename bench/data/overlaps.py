@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from bench.core.dataset import Sample
-from bench.data.copies import Copy
+from bench.data.copies import Copy, Signatures
 from bench.imaging.cache import ImageCache
 
 OVERVIEW, _PATCH, _PATCHES, _FREQUENCIES = 160, 40, 24, 7
@@ -16,12 +16,21 @@ _MIN_OVERLAP, _MIN_SIMILARITY = 0.2, 0.8
 _KD_TREES: Any = {"algorithm": 1, "trees": 2}
 
 
-def shifted_views(samples: Sequence[Sample]) -> list[Copy]:
+def copies_and_views(samples: Sequence[Sample]) -> list[Copy]:
+    if len(samples) < 2:
+        return []
+    signatures = Signatures(samples)
+    copies = signatures.copies()
+    known = {(copy.first.id, copy.second.id) for copy in copies}
+    return copies + [
+        view for view in _shifted_views(signatures.samples) if (view.first.id, view.second.id) not in known
+    ]
+
+
+def _shifted_views(samples: Sequence[Sample]) -> list[Copy]:
     """Only views at one magnification and of one size are found. An index of the patches spares comparing all pairs."""
     cache = ImageCache(OVERVIEW)
     cache.fill(sample.image for sample in samples)
-    if len(samples) < 2:
-        return []
     corners, vectors = zip(*(_patches(cache[sample.image]) for sample in samples), strict=True)
     image = np.repeat(np.arange(len(samples)), [len(each) for each in corners])
     if len(image) <= _NEIGHBOURS:

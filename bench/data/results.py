@@ -122,7 +122,7 @@ class _ImageIndex:
             raise UserError(f"{self.file}: image {name} could be {candidates}. Give each result a full file_name.")
         raise UserError(
             f"{self.file}: image {name} is not among the {self.split} images, such as {self.samples[0].id}. "
-            "Check that both are of one split, and that image_id is the truth's id or the file's name."
+            "Check that both are of one split (see split=), and that image_id is the truth's id or the file's name."
         )
 
     def _named(self, name: str) -> list[int]:

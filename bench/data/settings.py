@@ -27,6 +27,7 @@ class DatasetSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     credit: str | None = None
     licence: str | None = None
     expected_images: int | None = None
+    epochs: int | None = None  # enough for this set, where that is known
 
     classes: tuple[str | int, ...] | None = None
     class_map: dict[str | int, str | None] | None = None

@@ -51,7 +51,9 @@ def add_images(
                 collector.findings.append(Finding("no_label_file", sample.id))
             collector.add(sample)
     beside = {file for folder in {file.parent for file in used} for file in walk(folder, {".txt"})}
-    strays = sorted(file for file in beside - used if fold_name(file.name) not in _CLASS_LISTS)
+    strays = sorted(
+        file for file in beside - used if fold_name(file.name) not in _CLASS_LISTS and not split_called(file.stem)
+    )
     collector.findings += [Finding("no_image", layout.id_of(f)) for f in strays if not layout.images_with_stem(f.stem)]
 
 

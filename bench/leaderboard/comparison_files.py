@@ -45,7 +45,10 @@ def tables(comparison: Comparison) -> list[Table]:
     differing = [
         [key, *("–" if v is None else str(v) for v in values)] for key, values in comparison.differences().items()
     ]
-    parts = {key: [each.scored.summary()[key] for each in comparison.contenders] for key in ("per_domain", "per_group")}
+    parts = {
+        key: [getattr(each.scored.summary(), key) for each in comparison.contenders]
+        for key in ("per_domain", "per_group")
+    }
     found = [
         Table("Test scores", ["", "Seeds", f"Validation {label(main)}", *map(label, metrics)], scores),
         Table(f"Paired difference from {reference.name}", ["", label(main) + " is", *map(label, metrics)], paired),
@@ -53,7 +56,7 @@ def tables(comparison: Comparison) -> list[Table]:
             Table(
                 f"{label(main)} by {key.removeprefix('per_')}",
                 ["", *names],
-                [[name, *(number(each[name]["score"]) for each in own)] for name in own[0]],
+                [[name, *(number(each[name].score) for each in own)] for name in own[0]],
             )
             for key, own in parts.items()
         ),

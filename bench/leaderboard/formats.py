@@ -75,6 +75,29 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     versions: dict[str, str] = {}
 
 
+class Score(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    mean: float | None
+    spread: float | None  # the standard deviation over seeds
+    interval: tuple[float, float] | None
+
+
+class PartScore(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    count: int
+    score: float | None
+
+
+class Scores(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    test: dict[str, Score]
+    val: float | None
+    per_seed: list[dict[str, float | None]]
+    per_class: dict[str, PartScore]
+    per_domain: dict[str, PartScore]
+    per_group: dict[str, PartScore]  # only where the groups are too few for an interval
+    images: int
+    groups: int
+    resampled_by: Literal["image", "group"]
+
+
 class EntryFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     FORMAT: ClassVar[int] = 1
     format: int = 1
@@ -83,7 +106,7 @@ class EntryFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     protocol_version: int
     seeds: Annotated[list[Annotated[int, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=1, max_length=20)]
     provenance: Provenance
-    scores: dict[str, Any]  # as claimed; `verify` derives them again
+    scores: Scores  # as claimed; `verify` derives them again
 
 
 class Rank(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -10,7 +10,7 @@ from bench.core.dataset import Dataset
 from bench.core.errors import UserError
 from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
-from bench.leaderboard.formats import Rank, Standings
+from bench.leaderboard.formats import PartScore, Rank, Score, Scores, Standings
 from bench.scoring.bootstrap import Resampling
 from bench.scoring.paired import Seeds
 from bench.scoring.ratios import defined_mean, stored
@@ -38,20 +38,19 @@ class Scored:
     def validation(self) -> float | None:
         return _mean([each["val"] and each["val"][self.main_metric] for each in self.metrics])
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Scores:
         seeds, tests = self.seeds, [each["test"] for each in self.metrics]
-        return {
-            "test": {
-                name: {"mean": seeds.mean(name), "spread": seeds.spread(name), "interval": seeds.interval(name)}
-                for name in HEADLINE[self.task]
+        return Scores(
+            test={
+                name: Score(seeds.mean(name), seeds.spread(name), seeds.interval(name)) for name in HEADLINE[self.task]
             },
-            "val": self.validation(),
-            "per_seed": [{key: test.get(key) for key in (self.main_metric, "threshold")} for test in tests],
-            "per_class": _part_means(tests, "per_class", _CLASS_METRIC[self.task], "cells"),
-            "per_domain": _part_means(tests, "per_domain", self.main_metric, "images"),
-            "per_group": _part_means(tests, "per_group", self.main_metric, "images"),
+            val=self.validation(),
+            per_seed=[{key: test.get(key) for key in (self.main_metric, "threshold")} for test in tests],
+            per_class=_part_means(tests, "per_class", _CLASS_METRIC[self.task], "cells"),
+            per_domain=_part_means(tests, "per_domain", self.main_metric, "images"),
+            per_group=_part_means(tests, "per_group", self.main_metric, "images"),
             **{key: tests[0][key] for key in ("images", "groups", "resampled_by")},
-        }
+        )
 
 
 def without_intervals(protocol: Protocol) -> Protocol:
@@ -70,9 +69,9 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return stored(defined_mean(np.array(values, float)))
 
 
-def _part_means(tests: Sequence[dict[str, Any]], parts: str, metric: str, count: str) -> dict[str, Any]:
+def _part_means(tests: Sequence[dict[str, Any]], parts: str, metric: str, count: str) -> dict[str, PartScore]:
     return {
-        name: {"count": row[count], "score": _mean([test[parts][name][metric] for test in tests])}
+        name: PartScore(row[count], _mean([test[parts][name][metric] for test in tests]))
         for name, row in tests[0].get(parts, {}).items()
         if row[count]
     }

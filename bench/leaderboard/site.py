@@ -25,10 +25,10 @@ def write_site(folder: Path, site: Path) -> None:
 def _figures(view: BoardView) -> dict[str, Figure]:
     metric, figures = f"Test {label(view.main_metric)}", {}
     if scores := {row.entry.name: row.score(view.main_metric) for row in view.rows}:
-        points = {name: (score["mean"], score["interval"]) for name, score in scores.items()}
+        points = {name: (score.mean, score.interval) for name, score in scores.items()}
         figures["Scores with their intervals"] = plots.intervals(points, metric)
     timed = [(row.entry.name, latency) for row in view.rows if (latency := row.entry.provenance.latency)]
     if timed:
-        spots = [(name, latency.milliseconds, scores[name]["mean"], latency.hardware) for name, latency in timed]
+        spots = [(name, latency.milliseconds, scores[name].mean, latency.hardware) for name, latency in timed]
         figures["Score against latency"] = plots.against_latency(spots, metric)
     return figures

@@ -12,8 +12,9 @@ from bench.core.errors import UserError
 from bench.core.files import write_json
 from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
-from bench.data.copies import Signatures, leak_notes
+from bench.data.copies import leak_notes
 from bench.data.loading import locate
+from bench.data.overlaps import copies_and_views
 from bench.data.settings import DataSource
 from bench.data.splits import Split, grouping_notes
 from bench.leaderboard.board import Entry
@@ -41,10 +42,6 @@ def submit(settings: SubmitSettings) -> tuple[Entry, Scored]:
             raise UserError(f"{entry.path.with_name(taken[0])} exists. Choose another name, or add replace=true.")
         scored = Scored.of(dataset, list(seeds.values()), board.definition.protocol)
         others = {other.path.name: rescore(other, dataset) for other in board.entries() if other.path != entry.path}
-        if is_new:
-            sizes = {sample.parent or sample.id: sample.image.size for sample in dataset.samples}
-            write_json(board.images_file, ImageList(ImageList.FORMAT, Split.of(dataset), sizes), indent=-1)
-            write_json(board.definition_file, board.definition)
         stored = EntryFile(
             name=name,
             fingerprints=board.definition.fingerprints,
@@ -53,6 +50,14 @@ def submit(settings: SubmitSettings) -> tuple[Entry, Scored]:
             provenance=provenance,
             scores=scored.summary(),
         )
+        try:
+            msgspec.convert(msgspec.to_builtins(stored), EntryFile)
+        except msgspec.ValidationError as error:
+            raise UserError(f"This cannot be stored as an entry: {error}. Correct that value.") from error
+        if is_new:
+            sizes = {sample.parent or sample.id: sample.image.size for sample in dataset.samples}
+            write_json(board.images_file, ImageList(ImageList.FORMAT, Split.of(dataset), sizes), indent=-1)
+            write_json(board.definition_file, board.definition)
         _write_entry(entry, stored, seeds)
         write_json(board.standings_file, standings(others | {name: scored}))
         write_pages(board.path.parent)
@@ -101,5 +106,5 @@ def _definition(name: str, dataset: Dataset, source: DataSource, provenance: Pro
         trained_on=None if dataset.split("train") else provenance.trained_on,
         fingerprints=dataset.fingerprints(),
         protocol=Protocol(),
-        known_leaks=[*grouping_notes(dataset), *leak_notes(dataset, Signatures(dataset.samples).copies())],
+        known_leaks=[*grouping_notes(dataset), *leak_notes(dataset, copies_and_views(dataset.samples))],
     )

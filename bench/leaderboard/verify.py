@@ -40,7 +40,7 @@ def verify_board(board: Board, labels: Dataset, write: bool) -> list[str]:
     if problems:
         return problems
     try:
-        _require_equal(msgspec.to_builtins(board.standings()), standings(scored), "standings")
+        _require_equal(board.standings(), standings(scored), "standings")
     except UserError as error:
         if not write:
             return [f"{board.standings_file}: {error} Run `verify write=true`."]
@@ -54,7 +54,7 @@ def stale_pages(pages: dict[Path, str]) -> list[str]:
 
 
 def _require_equal(claimed: Any, computed: Any, place: str) -> None:
-    for difference in _differences(claimed, msgspec.to_builtins(computed), place):
+    for difference in _differences(msgspec.to_builtins(claimed), msgspec.to_builtins(computed), place):
         raise UserError(difference)
 
 

@@ -1,10 +1,10 @@
 """A board as its pages show it, in Markdown and on the site alike."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bench.core.errors import UserError, counted
 from bench.leaderboard.board import Board
-from bench.leaderboard.formats import EntryFile, Rank
+from bench.leaderboard.formats import EntryFile, Rank, Score
 from bench.report.wording import Table, label, number, with_interval
 from bench.scoring.scorer import HEADLINE
 
@@ -18,11 +18,11 @@ class Row(NamedTuple):
     rank: Rank
     entry: EntryFile
 
-    def score(self, metric: str) -> dict[str, Any]:
-        return self.entry.scores["test"][metric]
+    def score(self, metric: str) -> Score:
+        return self.entry.scores.test.get(metric, Score(None, None, None))
 
     def cell(self, metric: str) -> str:
-        return with_interval(self.score(metric)["mean"], self.score(metric)["interval"])
+        return with_interval(self.score(metric).mean, self.score(metric).interval)
 
 
 class BoardView:
@@ -41,9 +41,9 @@ class BoardView:
         text = f"Ranked by test {label(self.main_metric)}, the mean over each entry's seeds."
         if self.rows:
             scores = self.rows[0].entry.scores
-            groups = counted(scores["groups"], "patient" if scores["resampled_by"] == "group" else "image")
+            groups = counted(scores.groups, "patient" if scores.resampled_by == "group" else "image")
             few = f" With {groups}, no interval would be honest; each one's score is shown instead."
-            text += few if scores["per_group"] else f" Brackets are 95% intervals from resampling {groups}."
+            text += few if scores.per_group else f" Brackets are 95% intervals from resampling {groups}."
         text += f" {LEVEL_MARK} marks entries that a paired comparison cannot tell from the leader."
         if definition.task == "detection":
             text += f" F1 is at IoU {definition.protocol.iou}, at the threshold that validation gives."
@@ -68,24 +68,23 @@ class BoardView:
         return [table for table in (self.ranking(), *parts, costs, elsewhere) if table.rows and len(table.header) > 1]
 
     def _ranking_row(self, row: Row) -> list[str]:
-        stated, spread = row.entry.provenance, row.score(self.main_metric)["spread"]
+        stated, spread = row.entry.provenance, row.score(self.main_metric).spread
         return [
             row.entry.name,
             f"{row.place}{f' {LEVEL_MARK}' if row.place > 1 and row.rank.level_with_leader else ''}",
             *map(row.cell, self.metrics),
             f"{len(row.entry.seeds)}{'' if spread is None else f' (SD {spread:.3f})'}",
-            number(row.entry.scores["val"]),
+            number(row.entry.scores.val),
             _ORIGINS[stated.origin],
             stated.pretraining,
             stated.licence,
         ]
 
     def _parts(self, key: str, title: str) -> Table:
-        parts = self.rows[0].entry.scores[key] if self.rows else {}
-        header = ["Entry", *(f"{name} ({part['count']:,})" for name, part in parts.items())]
-        rows = [
-            [row.entry.name, *(number(row.entry.scores[key][name]["score"]) for name in parts)] for row in self.rows
-        ]
+        own = {row.entry.name: getattr(row.entry.scores, key) for row in self.rows}
+        counts = {name: part.count for parts in own.values() for name, part in parts.items()}
+        header = ["Entry", *(f"{name} ({count:,})" for name, count in counts.items())]
+        rows = [[entry, *(number(part.score) for part in parts.values())] for entry, parts in own.items()]
         return Table(title, header, rows)
 
 

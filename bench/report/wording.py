@@ -64,7 +64,7 @@ def method_lines(metrics: Metrics) -> list[str]:
     test, lines = metrics["test"], []
     groups = counted(test["groups"], "patient" if test["resampled_by"] == "group" else "image")
     if test["intervals"]:
-        lines.append(f"Brackets are 95% intervals; the test's resample {groups}.")
+        lines.append(f"Brackets are 95% intervals; for the test they resample {groups}.")
     elif test["groups"] < MIN_GROUPS:
         lines.append(f"No test intervals: {groups} cannot give an honest one, which takes {MIN_GROUPS}.")
     if (source := metrics.get("threshold_source")) == "per fold":

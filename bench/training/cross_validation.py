@@ -44,6 +44,9 @@ def cross_validate(settings: TrainSettings, dataset: Dataset, command: str = "")
         evaluation = evaluate_folds(whole, predictions, settings.protocol, per_fold)
         trainings = [child.read_record().training for child in children]
         seconds = round(sum(each.seconds for each in trainings), 1)
-        training = msgspec.structs.replace(trainings[0], seconds=seconds, settings=settings.recipe())
-        publish(run, Job(command, settings, settings.protocol, training), whole, {"test": predictions}, evaluation)
+        training = msgspec.structs.replace(
+            trainings[0], seconds=seconds, settings=trainings[0].settings | {"cv": settings.cv}
+        )
+        job = Job(command, settings, settings.protocol, training)
+        publish(run, job, whole, {"test": predictions}, evaluation, folds=folds)
         return evaluation.metrics

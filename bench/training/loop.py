@@ -20,7 +20,7 @@ from bench.training.augment import Augmenter
 from bench.training.callbacks import Keeper, Progress
 from bench.training.loader import Batches, BatchPlan, data_loader, growing_sides
 from bench.training.module import Learner
-from bench.training.preparation import choose_epochs
+from bench.training.preparation import choose_batch_size, choose_epochs
 from bench.training.settings import TrainerSettings, TrainSettings
 from zoo.base import FittedClassifier, Model
 
@@ -55,8 +55,9 @@ def fit(
     """Leaves the best weights in the run's checkpoints."""
     samples, options, gpu = dataset.split("train"), settings.trainer, device_of(settings.trainer) == "cuda"
     by_gradient, size = not isinstance(model, FittedClassifier), spec.preprocessing.image_size
-    steps_per_epoch = math.ceil(len(samples) / settings.batch_size)
-    epochs = choose_epochs(options, steps_per_epoch) if by_gradient else 1
+    batch_size = choose_batch_size(settings.batch_size, size)
+    steps_per_epoch = math.ceil(len(samples) / batch_size)
+    epochs = choose_epochs(settings, steps_per_epoch) if by_gradient else 1
     sides = growing_sides(size, options.start_scale, epochs)
     keeper = Keeper(run, options.patience)
 
@@ -78,7 +79,7 @@ def fit(
         enable_model_summary=False,
     )
     batches = Batches(samples, Preprocessor(spec.preprocessing), Augmenter(settings.augment), settings.seed)
-    plan = BatchPlan(samples, settings.batch_size, settings.seed, sides, by_gradient, lambda: len(keeper.history))
+    plan = BatchPlan(samples, batch_size, settings.seed, sides, by_gradient, lambda: len(keeper.history))
     # On a CPU, workers would only take cores from the network.
     workers = options.workers if options.workers is not None else min(_MOST_WORKERS, core_count() - 1) * gpu
     learner = Learner(model, spec, dataset.split("val"), settings, epochs * steps_per_epoch)

@@ -14,13 +14,14 @@ from bench.imaging.cache import ImageCache
 from bench.imaging.stain import fit_target
 from bench.inference.torch_backend import read_weights
 from bench.runs.folder import RunFolder
-from bench.training.settings import TrainerSettings, TrainSettings
+from bench.training.settings import TrainSettings
 from zoo.base import Model
 from zoo.registry import build, family_class
 
 _TYPICAL_CELL_PX, _SMALLEST_CLASS_PX, _TOO_SMALL_PX = 36, 18, 10
 _USUAL_SIZES = (320, 1280)
 _CLASSIFIER_SIZE = 224
+_PIXELS_PER_BATCH = 8 * 640**2
 _MOST_EPOCHS = 100
 _STAIN_SAMPLES = 200
 
@@ -77,8 +78,14 @@ def choose_image_size(dataset: Dataset, chosen: int | None) -> tuple[int, list[s
     ]
 
 
-def choose_epochs(settings: TrainerSettings, steps_per_epoch: int) -> int:
-    return settings.max_epochs or max(settings.min_epochs, min(_MOST_EPOCHS, round(settings.steps / steps_per_epoch)))
+def choose_batch_size(chosen: int | None, image_size: int) -> int:
+    """Memory follows the pixels in a batch, so large images come in fewer."""
+    return chosen or int(np.clip(_PIXELS_PER_BATCH // image_size**2, 2, 8))
+
+
+def choose_epochs(settings: TrainSettings, steps_per_epoch: int) -> int:
+    by_steps = max(settings.trainer.min_epochs, min(_MOST_EPOCHS, round(settings.trainer.steps / steps_per_epoch)))
+    return settings.trainer.max_epochs or settings.dataset.epochs or by_steps
 
 
 def make_model(settings: TrainSettings, dataset: Dataset, image_size: int) -> tuple[Model, ModelSpec]:

@@ -34,6 +34,7 @@ def publish(
     evaluation: Evaluation,
     history: Sequence[dict[str, float]] = (),
     explanations: Sequence[Captioned] = (),
+    folds: Sequence[Split] = (),
 ) -> None:
     record = RunRecord(
         command=job.command,
@@ -46,8 +47,7 @@ def publish(
     )
     for name, found in predictions.items():
         found.save(run.predictions(name))
-    if not run.split.exists():  # a cross-validation has written its folds there
-        save_splits([Split.of(dataset)], run.split)
+    save_splits(folds or [Split.of(dataset)], run.split)
     write_json(run.record, record)
     write_text(run.report, run_page(record, evaluation, history, explanations))
     write_json(run.metrics, evaluation.metrics)

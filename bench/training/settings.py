@@ -55,7 +55,7 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     cv: Annotated[int, msgspec.Meta(ge=2)] | Literal["domain"] | None
     pretrained: bool | str | None
     image_size: Annotated[int, msgspec.Meta(ge=32, le=4096)] | None
-    batch_size: Count
+    batch_size: Count | None
     normalise_stain: bool
 
     def recipe(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from bench.core.names import loose
 from bench.core.protocol import Protocol
 from bench.data.class_map import check_class_map, map_classes, map_labels, map_predictions
 from bench.data.copies import Signatures
-from bench.data.loading import read_dataset, split_dataset
+from bench.data.loading import only_tested, read_dataset
 from bench.data.settings import DataSource
 from bench.inference.torch_backend import load_predictor
 from bench.runs.folder import RunFolder
@@ -67,7 +67,7 @@ def _test_images(dataset: Dataset, settings: TestSettings, seen: set[str]) -> Da
     """The dataset's own test split if it has one; else every image that the run has not learnt from."""
     has_own = any(sample.split in ("val", "test") for sample in dataset.samples) or settings.dataset.split_file
     whole = settings.split == "all" or (settings.split == "auto" and not has_own)
-    samples = list(dataset.samples) if whole else split_dataset(dataset, settings.dataset).split("test")
+    samples = list(only_tested(dataset, settings.dataset, whole).samples)
     signatures = Signatures(samples)
     known = [image.id for image, digest in zip(signatures.samples, signatures.digests, strict=True) if digest in seen]
     notes = list(dataset.notes)
@@ -79,7 +79,7 @@ def _test_images(dataset: Dataset, settings: TestSettings, seen: set[str]) -> Da
         notes.append(f"Leak: the run has learnt from {counted(len(known), 'test image')}: {some(known)}.")
     if not samples:
         raise UserError(f"The run was trained or validated on every image of {dataset.name}. Test it on other data.")
-    return replace(dataset, samples=tuple(replace(sample, split="test") for sample in samples), notes=tuple(notes))
+    return replace(dataset, samples=tuple(samples), notes=tuple(notes))
 
 
 def _class_notes(known: tuple[str, ...], dataset: Dataset) -> list[str]:

@@ -22,7 +22,7 @@ from bench.runs.folder import RunFolder, flatten
 from bench.runs.record import Training
 from bench.scoring.scorer import Evaluation, Metrics, evaluate
 from bench.training.loop import device_of, fit
-from bench.training.preparation import check_task, check_trainable, choose_image_size, make_model
+from bench.training.preparation import check_task, check_trainable, choose_batch_size, choose_image_size, make_model
 from bench.training.results import Job, publish
 from bench.training.settings import TrainSettings
 from bench.training.tracking import tracking
@@ -79,6 +79,7 @@ def _train(settings: TrainSettings, dataset: Dataset, run: RunFolder, command: s
     evaluation = evaluate(dataset, predictions, settings.protocol)
     write_json(run.spec, msgspec.structs.replace(spec, threshold=evaluation.metrics["test"].get("threshold")))
     run.write_seen(set(Signatures([*dataset.split("train"), *dataset.split("val")]).digests))
+    batch_size = choose_batch_size(settings.batch_size, image_size)
     training = Training(
         model=spec.name,
         dataset=dataset.name,
@@ -90,10 +91,10 @@ def _train(settings: TrainSettings, dataset: Dataset, run: RunFolder, command: s
         parameters=model.size(),
         epochs=len(keeper.history),
         best_epoch=keeper.best_epoch,
-        steps=len(keeper.history) * math.ceil(len(dataset.split("train")) / settings.batch_size),
+        steps=len(keeper.history) * math.ceil(len(dataset.split("train")) / batch_size),
         seconds=keeper.seconds,
         hardware=describe_device(device),
-        settings=settings.recipe(),
+        settings=settings.recipe() | {"batch_size": batch_size},
     )
     job = Job(command, settings, settings.protocol, training)
     publish(run, job, dataset, predictions, evaluation, keeper.history, _explanations(model, spec, dataset))
