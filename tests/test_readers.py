@@ -131,6 +131,11 @@ def make_voc(root):
     return root
 
 
+def test_utf8_is_never_taken_for_another_encoding(tmp_path):
+    write(make_voc(tmp_path) / "Annotations/a.xml", voc_xml(("WBC 唤炼惯垦", 20)))
+    assert "WBC 唤炼惯垦" in read("voc", tmp_path).classes
+
+
 def test_voc_with_its_lists_and_without_its_images(tmp_path):
     write_image(make_voc(tmp_path) / "JPEGImages/unlabelled.jpg")
     dataset = read("voc", tmp_path)

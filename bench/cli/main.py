@@ -35,6 +35,7 @@ Add --cfg job to any command to see all of its keys, and --config-dir <folder> t
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # not every terminal has every letter
     arguments = sys.argv[1:]
     if {"-h", "--help"} & set(arguments) or arguments == ["help"]:
         print(_HELP.format(commands="\n".join(f"  {name:<8}{text}" for name, text in COMMANDS.items())))

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import charset_normalizer
 import msgspec
 import platformdirs
 import yaml
+from bs4 import UnicodeDammit
 
 from bench.core.errors import UserError
 
@@ -41,10 +41,8 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    text = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    if not text:
-        raise UserError(f"{path}: is not a text file. Save it as UTF-8 text.")
-    return str(text.best())
+    """By its byte-order mark, else as UTF-8, else as Excel's Windows-1252."""
+    return UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:

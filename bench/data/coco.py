@@ -34,7 +34,7 @@ class CocoBox(msgspec.Struct, gc=False):
     image_id: Id
     category_id: Id
     bbox: tuple[float, float, float, float]
-    iscrowd: bool | None = False
+    iscrowd: bool | float | None = False
 
 
 class CocoFile(msgspec.Struct):

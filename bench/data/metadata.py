@@ -1,6 +1,7 @@
 """Patients, labs and diagnoses, from a CSV file or a file-name pattern."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -46,7 +47,7 @@ def from_table(samples: Sequence[Sample], file: Path) -> list[Sample]:
     for number, row in table:
         if not (name := typed_path(row.get(key, ""))).name:
             continue
-        values = {field: row[field] for field in _FIELDS if field in row and field != key}
+        values = {field: " ".join(row[field].split()) for field in _FIELDS if field in row and field != key}
         if values.get("group") == "":
             raise UserError(f"{file}, line {number}: {name} has no patient. Fill it in.")
         for stem in {name.name, name.stem} if key == "file" else {name.name}:
@@ -77,4 +78,4 @@ def _applied(samples: Sequence[Sample], rows: Sequence[Row | None], source: str,
 
 def _plain(name: str) -> str:
     """Spreadsheets drop a number's leading zeros."""
-    return str(int(name)) if name.isdecimal() else fold_name(name)
+    return str(int(name)) if name.isdecimal() else fold_name(unicodedata.normalize("NFKC", name))
