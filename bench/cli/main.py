@@ -1,5 +1,6 @@
 """Picks the command, and turns every foreseeable failure into one message. It imports nothing heavy."""
 
+import gc
 import importlib
 import os
 import sys
@@ -42,7 +43,10 @@ def main() -> None:
     elif arguments == ["--version"]:
         print(f"cellbench {bench.__version__}")
     else:
-        sys.exit(run(arguments))
+        gc.set_threshold(20_000)  # by default, imports and label files set off thousands of idle collections
+        code = run(arguments)
+        gc.freeze()  # nor need one follow at exit
+        sys.exit(code)
 
 
 def run(arguments: list[str]) -> int:

@@ -20,6 +20,7 @@ from bench.core.errors import UserError
 T = TypeVar("T")
 
 MAX_FILE_BYTES = 2**30
+_GZIP = zlib.MAX_WBITS | 16
 
 
 def cache_root() -> Path:
@@ -29,15 +30,14 @@ def cache_root() -> Path:
 def read_bytes(path: Path) -> bytes:
     """A label, prediction or settings file, unpacked if its name ends in .gz."""
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            content = bytearray()
-            while path.stat().st_size <= MAX_FILE_BYTES and len(content) <= MAX_FILE_BYTES:
-                if not (chunk := file.read(2**16)):
-                    return bytes(content)
-                content += chunk
-    except (OSError, EOFError, zlib.error) as error:
+        content = path.read_bytes() if (size := path.stat().st_size) <= MAX_FILE_BYTES else b""
+        if path.suffix == ".gz":
+            content = zlib.decompressobj(_GZIP).decompress(content, MAX_FILE_BYTES + 1)
+    except (OSError, zlib.error) as error:
         raise UserError(f"{path}: cannot be read ({getattr(error, 'strerror', None) or error}).") from error
-    raise UserError(f"{path}: is larger than the limit of 1 GiB. Split it into smaller files.")
+    if max(size, len(content)) > MAX_FILE_BYTES:
+        raise UserError(f"{path}: is larger than the limit of 1 GiB. Split it into smaller files.")
+    return content
 
 
 def read_text(path: Path) -> str:

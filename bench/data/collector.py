@@ -76,9 +76,11 @@ class Collector:
         boxes = sample.boxes
         xyxy = np.clip(boxes.xyxy, 0, sample.size * 2) if clip else boxes.xyxy
         solid = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
+        rows = list(zip(*xyxy.T.tolist(), boxes.classes.tolist(), boxes.crowd.tolist(), strict=True))
+        if len(set(rows)) == len(rows) and solid.all() and np.array_equal(xyxy, boxes.xyxy):
+            return boxes
         first: dict[tuple, int] = {}
-        rows = np.column_stack([xyxy, boxes.classes, boxes.crowd]).tolist()
-        unique = np.array([first.setdefault(tuple(row), at) == at for at, row in enumerate(rows)], bool)
+        unique = np.array([first.setdefault(row, at) == at for at, row in enumerate(rows)])
         faults = {"clipped": solid & (xyxy != boxes.xyxy).any(axis=1), "empty_box": ~solid, "repeated": solid & ~unique}
         for kind, faulty in faults.items():
             if count := int(np.count_nonzero(faulty)):

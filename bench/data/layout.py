@@ -10,8 +10,8 @@ from typing import Any
 
 from bench.core.dataset import ImageRef, Sample
 from bench.core.names import nfc
-from bench.imaging.decode import IMAGE_SUFFIXES, image_size
 
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 _SPLIT_WORDS = {
     "train": "train", "training": "train", "trainval": "train",
     "val": "val", "valid": "val", "validation": "val",
@@ -100,6 +100,8 @@ class Layout:
         return Sample(name, ImageRef(path, size or self._size(path, name), shown=self.shown), **fields)
 
     def _size(self, path: Path, name: str) -> tuple[int, int]:
+        from bench.imaging.decode import image_size  # scoring COCO files needs no image library
+
         return image_size(path, self.shown)
 
     @cached_property

@@ -48,10 +48,13 @@ def read_predictions(file: Path, dataset: Dataset, split: str, first_class_id: i
     rows = content.annotations
     keys, classes = _classes(content, dataset, file, first_class_id)
     file_names = {image.id: image.file_name for image in content.images}
-    file_names = {row.image_id: row.file_name or file_names.get(row.image_id, "") for row in rows}
-    positions = {key: index.position(key, name) for key, name in file_names.items()}
+    image_ids = [row.image_id for row in rows]
+    one_row_each = dict(zip(image_ids, rows, strict=True))
+    positions = {
+        key: index.position(key, row.file_name or file_names.get(key, "")) for key, row in one_row_each.items()
+    }
 
-    image = np.array([positions[row.image_id] for row in rows], np.int64)
+    image = np.fromiter(map(positions.__getitem__, image_ids), np.int64)
     bboxes = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), rows)), np.float64).reshape(-1, 4)
     found = Detections.of(corners(bboxes, file), [row.score for row in rows], [keys[row.category_id] for row in rows])
     parts = np.split(np.argsort(image, kind="stable"), np.bincount(image, minlength=len(index.samples)).cumsum()[:-1])

@@ -9,9 +9,8 @@ from bench.core.dataset import Boxes, Dataset, Finding
 from bench.core.errors import UserError
 from bench.core.files import read_lines, read_text
 from bench.data.collector import Collector
-from bench.data.layout import Layout, fold_name, split_called, split_in, typed_path, walk
+from bench.data.layout import IMAGE_SUFFIXES, Layout, fold_name, split_called, split_in, typed_path, walk
 from bench.data.settings import DatasetSettings
-from bench.imaging.decode import IMAGE_SUFFIXES
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 

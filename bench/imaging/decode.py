@@ -12,7 +12,6 @@ from PIL import ExifTags, Image, ImageOps
 from bench.core.dataset import ImageRef
 from bench.core.errors import UserError
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 MAX_PIXELS = 250_000_000  # above a 200-megapixel phone photo
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 _QUARTER_TURNS = (5, 6, 7, 8)

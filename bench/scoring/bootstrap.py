@@ -9,7 +9,7 @@ import numpy as np
 from bench.core.dataset import Sample
 
 MIN_GROUPS = 8  # with fewer, no interval that was simulated covers honestly
-_MAX_GROUPS = 4000  # past this, groups are pooled at random: the spread is the same, and memory stays flat
+_MAX_GROUPS = 1000  # past this, groups are pooled at random: the spread is the same, and the cost stays flat
 Z = NormalDist().inv_cdf(0.975)
 
 Interval = tuple[float, float]
