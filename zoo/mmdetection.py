@@ -74,9 +74,12 @@ class MMDetector(Detector):
         return {name.replace("loss_", ""): term for name, term in terms.items() if "loss" in name and name != "loss"}
 
     def predict(self, images: Tensor, limits: Limits) -> list[Found]:
+        most = min(
+            limits.max_detections, getattr(self.detector, "num_queries", limits.max_detections)
+        )  # DETR has no more
         for module in self.detector.modules():
             if (settings := getattr(module, "test_cfg", None)) is not None and "RPN" not in type(module).__name__:
-                settings.update(score_thr=limits.score_floor, max_per_img=limits.max_detections)
+                settings.update(score_thr=limits.score_floor, max_per_img=most)
                 settings.update(nms_pre=4 * limits.max_detections)
         found = [each.pred_instances for each in self._run(self.detector.predict, images, _samples(images))]
         return [(each.bboxes, each.scores, each.labels) for each in found]

@@ -9,4 +9,4 @@ model:
   anchor_ratios: null
 trainer:
   lr: 0.001
-  steps: 400
+  steps: 310

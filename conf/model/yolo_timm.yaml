@@ -9,4 +9,4 @@ model:
 trainer:
   lr: 0.002
   pretrained_lr_scale: 0.5
-  steps: 500
+  steps: 400
