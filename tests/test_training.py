@@ -17,10 +17,9 @@ from bench.cli.paths import CONF
 from bench.core.dataset import Boxes, Dataset
 from bench.core.model import Limits, ModelSpec, Preprocessing
 from bench.core.protocol import Protocol
-from bench.imaging.batching import Preprocessor
 from bench.runs.folder import RunFolder
 from bench.training.augment import Augmenter, mosaic
-from bench.training.loader import Batches, BatchPlan, data_loader, growing_sides
+from bench.training.loader import Batches, BatchKey, BatchPlan, data_loader, growing_sides
 from bench.training.metric import ScorerMetric
 from bench.training.optimise import lr_scale
 from bench.training.preparation import choose_batch_size, choose_image_size
@@ -139,7 +138,7 @@ def test_the_schedule_warms_up_and_decays():
 
 def test_augmentation_changes_by_epoch_but_not_by_worker_count(smears):
     samples = load(*smears).split("train")
-    batches = Batches(samples, Preprocessor(Preprocessing(64)), Augmenter(settings("augment=microscopy").augment), 0)
+    batches = Batches(samples, Preprocessing(64), Augmenter(settings("augment=microscopy").augment), 0)
 
     def image_sums(epoch, workers):
         plan = BatchPlan(samples, 4, 0, [64, 64], True, lambda: epoch)
@@ -166,6 +165,15 @@ def test_boxes_follow_their_cells_through_every_preset(preset):
         assert len(boxes) == 1 or preset == "mosaic"
         for (x1, y1, x2, y2), label in zip(boxes.xyxy.round().astype(int), boxes.classes, strict=True):
             assert (label, (pixels[y1:y2, x1:x2].mean(axis=2) < 100).mean() > 0.75) == (1, True)
+
+
+def test_augmenting_at_a_higher_detail_gives_the_same_boxes(smears):
+    samples, key = load(*smears).split("train"), BatchKey(0, [0, 1], 64, mosaic=False)
+    plain, sharp = (
+        Batches(samples, Preprocessing(64), Augmenter(settings(f"augment.detail={n}").augment), 0)[key] for n in (1, 2)
+    )
+    torch.testing.assert_close(sharp[1], plain[1])
+    torch.testing.assert_close(sharp[0], plain[0], atol=2, rtol=0)
 
 
 def test_the_default_size_follows_the_cells():

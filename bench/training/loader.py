@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from bench.core.dataset import Boxes, Sample
-from bench.core.model import Targets
+from bench.core.model import Preprocessing, Targets
 from bench.imaging.batching import Preprocessor, stack
 from bench.imaging.decode import resize, scaled_size
 from bench.training.augment import Augmenter, Picture, mosaic
@@ -68,8 +70,12 @@ def growing_sides(image_size: int, start_scale: float, epochs: int) -> list[int]
 
 
 class Batches(Dataset[Batch]):
-    def __init__(self, samples: Sequence[Sample], preprocessor: Preprocessor, augmenter: Augmenter, seed: int) -> None:
-        self.samples, self.preprocessor, self.augmenter, self.seed = samples, preprocessor, augmenter, seed
+    def __init__(self, samples: Sequence[Sample], settings: Preprocessing, augmenter: Augmenter, seed: int) -> None:
+        self.samples, self.augmenter, self.seed, self.detail = samples, augmenter, seed, augmenter.settings.detail
+        self.preprocessor = Preprocessor(
+            msgspec.structs.replace(settings, image_size=settings.image_size * self.detail)
+        )
+        self.preprocessor.cache.fill(sample.image for sample in samples)
         self.has_boxes = isinstance(samples[0].labels, Boxes)
 
     def __getitem__(self, key: BatchKey) -> Batch:
@@ -91,11 +97,14 @@ class Batches(Dataset[Batch]):
             others = [self._picture(other, key.long_side) for other in rng.integers(len(self.samples), size=3)]
             picture = mosaic([picture, *others], rng)
         pixels, cells = self.augmenter(*picture, rng)
+        pixels = resize(pixels, (pixels.shape[1] // self.detail, pixels.shape[0] // self.detail))
+        cells = replace(cells, xyxy=cells.xyxy / self.detail)
         return pixels, cells[(cells.xyxy[:, 2:] - cells.xyxy[:, :2] > 0.01).all(axis=1)]
 
     def _picture(self, index: int, long_side: int) -> Picture:
         sample = self.samples[index]
-        size = scaled_size(sample.size, long_side)
+        width, height = scaled_size(sample.size, long_side)
+        size = width * self.detail, height * self.detail
         cells = sample.boxes.cells if self.has_boxes else Boxes.of()
         xyxy = np.clip(cells.xyxy * np.tile(np.divide(size, sample.size), 2), 0, size * 2)
         return resize(self.preprocessor(sample.image), size), Boxes.of(xyxy, cells.classes)

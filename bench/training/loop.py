@@ -13,7 +13,6 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from bench.core.dataset import Dataset
 from bench.core.errors import UserError
 from bench.core.model import ModelSpec
-from bench.imaging.batching import Preprocessor
 from bench.runs.folder import RunFolder
 from bench.runs.record import core_count
 from bench.training.augment import Augmenter
@@ -78,7 +77,7 @@ def fit(
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    batches = Batches(samples, Preprocessor(spec.preprocessing), Augmenter(settings.augment), settings.seed)
+    batches = Batches(samples, spec.preprocessing, Augmenter(settings.augment), settings.seed)
     plan = BatchPlan(samples, batch_size, settings.seed, sides, by_gradient, lambda: len(keeper.history))
     # On a CPU, workers would only take cores from the network.
     workers = options.workers if options.workers is not None else min(_MOST_WORKERS, core_count() - 1) * gpu

@@ -15,6 +15,9 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 class AugmentSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     transforms: dict[str, dict[str, Any]] = {}  # albumentations' classes and their arguments
+    detail: Annotated[int, msgspec.Meta(ge=1, le=4)] = (
+        1  # augment at this multiple of the size, so that zooms stay sharp
+    )
     mosaic: Share = 0.0
     stain: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
 
