@@ -3,6 +3,7 @@
 python perf/interval_coverage.py
 """
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -38,10 +39,14 @@ def detected(rng, patients):
     return DetectionRecords(samples, found, "ab", Protocol())
 
 
+@cache
+def population_scores(simulate):
+    return simulate(np.random.default_rng(0), 30_000).scores()
+
+
 def coverage(simulate, patients, trials, resamples=400):
     """By metric: the share of our intervals, and of plain percentile ones, that hold the population's score."""
-    rng = np.random.default_rng(patients)
-    truth = simulate(rng, 4000).scores()
+    rng, truth = np.random.default_rng(patients), population_scores(simulate)
     held = {name: np.zeros(2) for name in truth}
     for _ in range(trials):
         records = simulate(rng, patients)
@@ -55,7 +60,7 @@ def coverage(simulate, patients, trials, resamples=400):
 
 
 if __name__ == "__main__":
-    for patients in (4, 6, 8, 10, 20, 50):
+    for patients in (8, 10, 20, 50):
         shares = coverage(classified, patients, 1000) | coverage(detected, patients, 1000)
         print(
             patients,

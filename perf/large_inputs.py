@@ -1,6 +1,6 @@
 """Time and peak memory on large generated inputs. Linux only.
 
-python perf/large_inputs.py photos   # one epoch on 512 photos of 16 megapixels with small cells
+python perf/large_inputs.py photos 512 300   # one epoch on 512 photos of 16 megapixels, with cells of 300 px
 python perf/large_inputs.py audit 100000
 """
 
@@ -20,15 +20,20 @@ def texture(rng, size):
     return cv2.resize(rng.integers(0, 256, (12, 16, 3), np.uint8), size, interpolation=cv2.INTER_CUBIC)
 
 
-def photos(folder, rng):
-    for number in range(512):
-        split = "train" if number < 480 else ("val", "test")[number % 2]
-        (folder / split).mkdir(exist_ok=True)
+def photos(folder, rng, count, cell):
+    """Sixteen distinct photos under many names: each file is decoded and cached on its own."""
+    distinct, side = [], int(cell)
+    for _ in range(16):
         pixels, centres = texture(rng, (4608, 3456)), rng.uniform(0.05, 0.95, (12, 2))
         for centre in centres:
-            cv2.circle(pixels, (centre * (4608, 3456)).astype(int).tolist(), 60, (120, 30, 80), -1)
-        cv2.imwrite(str(folder / split / f"{number}.jpg"), pixels)
-        (folder / split / f"{number}.txt").write_text("".join(f"0 {x} {y} 0.026 0.035\n" for x, y in centres))
+            cv2.circle(pixels, (centre * (4608, 3456)).astype(int).tolist(), side // 2, (120, 30, 80), -1)
+        rows = "".join(f"0 {x} {y} {side / 4608} {side / 3456}\n" for x, y in centres)
+        distinct.append((cv2.imencode(".jpg", pixels)[1].tobytes(), rows))
+    for number in range(int(count)):
+        split = {0: "val", 1: "test"}.get(number % 16, "train")
+        (folder / split).mkdir(exist_ok=True)
+        (folder / split / f"{number}.jpg").write_bytes(distinct[number % 16][0])
+        (folder / split / f"{number}.txt").write_text(distinct[number % 16][1])
     return ["dataset=yolo", "dataset.classes=[cell]", "pretrained=false", "trainer.max_epochs=1"]
 
 

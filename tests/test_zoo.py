@@ -52,6 +52,11 @@ def test_every_model_fits_predicts_saves_and_loads(bench, few_smears, cells, tmp
     np.testing.assert_equal(predictor.predict(load(*data).split("test")).images, stored.images)
     if detects:
         model = predictor.backend.model.train()
+        with torch.autocast("cpu", torch.bfloat16):  # as on a GPU
+            mixed = model.loss(
+                torch.rand(2, 3, 32, 64), Targets(torch.tensor([[[5.0, 5, 25, 25]]] * 2), torch.ones(2, 1).long())
+            )
+        assert all(term.dtype == torch.float32 and term.isfinite() for term in mixed.values())
         loss = sum(model.loss(torch.rand(2, 3, 64, 96), Targets(torch.zeros(2, 1, 4), torch.full((2, 1), -1))).values())
         loss.backward()
         assert 0 < loss < float("inf")

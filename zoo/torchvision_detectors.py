@@ -87,6 +87,24 @@ class _TorchvisionDetector(Detector):
 
 
 class _Anchored(_TorchvisionDetector):
+    def __init__(
+        self,
+        num_classes: int,
+        pretrained: bool | str,
+        backbone: str,
+        width: int,
+        anchor_sizes: list[list[float]],
+        anchor_ratios: list[float],
+    ) -> None:
+        pyramid = _FeaturePyramid(backbone, pretrained, width)
+        super().__init__(
+            self._around(pyramid, _anchors(anchor_sizes, anchor_ratios), num_classes), pyramid.body.pretraining
+        )
+
+    @staticmethod
+    def _around(pyramid: _FeaturePyramid, anchors: anchor_utils.AnchorGenerator, num_classes: int) -> nn.Module:
+        raise NotImplementedError
+
     @classmethod
     def complete_arguments(cls, arguments: dict[str, Any], cell_sizes: np.ndarray) -> dict[str, Any]:
         """Anchors in even steps from the smallest cells to the largest, and oblong ones only for oblong cells."""
@@ -103,52 +121,31 @@ def _anchors(sizes: Sequence[Sequence[float]], ratios: Sequence[float]) -> ancho
 
 
 class RetinaNet(_Anchored):
-    def __init__(
-        self,
-        num_classes: int,
-        pretrained: bool | str,
-        backbone: str,
-        width: int,
-        anchor_sizes: list[list[float]],
-        anchor_ratios: list[float],
-    ) -> None:
-        pyramid, anchors = _FeaturePyramid(backbone, pretrained, width), _anchors(anchor_sizes, anchor_ratios)
-        head = retinanet.RetinaNetHead(
-            width, anchors.num_anchors_per_location()[0], num_classes, partial(nn.GroupNorm, 8)
-        )
+    @staticmethod
+    def _around(pyramid: _FeaturePyramid, anchors: anchor_utils.AnchorGenerator, num_classes: int) -> nn.Module:
+        per_position = anchors.num_anchors_per_location()[0]
+        head = retinanet.RetinaNetHead(pyramid.out_channels, per_position, num_classes, partial(nn.GroupNorm, 8))
         head.regression_head._loss_type = "giou"
-        detector = retinanet.RetinaNet(pyramid, num_classes, anchor_generator=anchors, head=head, **_UNNORMALISED)
-        super().__init__(detector, pyramid.body.pretraining)
+        return retinanet.RetinaNet(pyramid, num_classes, anchor_generator=anchors, head=head, **_UNNORMALISED)
 
 
 class FasterRcnn(_Anchored):
-    def __init__(
-        self,
-        num_classes: int,
-        pretrained: bool | str,
-        backbone: str,
-        width: int,
-        anchor_sizes: list[list[float]],
-        anchor_ratios: list[float],
-    ) -> None:
-        pyramid = _FeaturePyramid(backbone, pretrained, width)
+    @staticmethod
+    def _around(pyramid: _FeaturePyramid, anchors: anchor_utils.AnchorGenerator, num_classes: int) -> nn.Module:
         # torchvision's default expects objects of 224 px; it would read every cell from the finest map.
-        pooling = ops.MultiScaleRoIAlign(
-            ["0", "1", "2"], 5, 2, canonical_scale=int(anchor_sizes[1][0]), canonical_level=4
-        )
-        detector = faster_rcnn.FasterRCNN(
+        width, middle_level = pyramid.out_channels, int(anchors.sizes[1][0])
+        return faster_rcnn.FasterRCNN(
             pyramid,
-            rpn_anchor_generator=_anchors(anchor_sizes, anchor_ratios),
+            rpn_anchor_generator=anchors,
             rpn_pre_nms_top_n_train=600,
             rpn_post_nms_top_n_train=300,
-            box_roi_pool=pooling,
+            box_roi_pool=ops.MultiScaleRoIAlign(["0", "1", "2"], 5, 2, canonical_scale=middle_level, canonical_level=4),
             box_head=faster_rcnn.TwoMLPHead(width * 5 * 5, 4 * width),
             box_predictor=faster_rcnn.FastRCNNPredictor(4 * width, num_classes + 1),
             box_batch_size_per_image=128,
             box_positive_fraction=0.5,
             **_UNNORMALISED,
         )
-        super().__init__(detector, pyramid.body.pretraining)
 
 
 class Fcos(_TorchvisionDetector):

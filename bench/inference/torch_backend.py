@@ -48,7 +48,7 @@ def channels_last(model: Model) -> Model:
 
 
 class TorchBackend:
-    """Always in 32 bits, so that a GPU and a CPU give the same scores."""
+    """Always in 32 bits, so that scores barely depend on the device."""
 
     def __init__(self, model: Model, limits: Limits, device: torch.device) -> None:
         self.model, self.limits, self.device = model, limits, device

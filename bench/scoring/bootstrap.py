@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.core.dataset import Sample
 
-MIN_GROUPS = 8  # with fewer, no interval that was simulated covers honestly
+MIN_GROUPS = 8  # with fewer, the width rests on a spread that is itself barely known
 _MAX_GROUPS = 1000  # past this, groups are pooled at random: the spread is the same, and the cost stays flat
 Z = NormalDist().inv_cdf(0.975)
 
@@ -40,6 +40,10 @@ class Resampling:
         if 0 < value < 1:
             odds, stretch = value / (1 - value), math.exp(min(half_width / (value * (1 - value)), 50))
             low, high = odds / (odds + stretch), odds / (odds + 1 / stretch)
+        # A sample that lacks the rare hard patient looks both better and steadier, so the skewed side reaches further.
+        lean = _skew_shift(weighted[1:][~np.isnan(weighted[1:])])
+        low = max(0.0, min(low, value - half_width + lean)) if lean < 0 else low
+        high = min(1.0, max(high, value + half_width + lean)) if lean > 0 else high
         if trials := trials or (self.group_count if low == high else None):
             # Resamples of a flawless result are all flawless, which is no proof that the model is.
             wilson_low, wilson_high = wilson(value, trials)
@@ -53,6 +57,12 @@ class Resampling:
         count = self._pools
         # Patients' scores are skewed, so their spread is known only as well as half as many normal ones would tell.
         return student_quantile(count / 2) * math.sqrt(count / (count - 1)) * float(resampled.std(ddof=1))
+
+
+def _skew_shift(resampled: np.ndarray) -> float:
+    """The first term of the Edgeworth expansion of a studentised mean, in the score's own units."""
+    centred = resampled - resampled.mean()
+    return float((2 * Z**2 + 1) / 6 * (centred**3).mean() / centred.var()) if centred.var() > 1e-12 else 0.0
 
 
 def wilson(share: float, trials: int) -> Interval:

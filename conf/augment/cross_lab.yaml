@@ -1,8 +1,9 @@
-# `cells` with other labs' stains, magnifications and focus.
+# `cells` with other labs' stains, contrast, focus and magnifications.
 defaults: [cells, _self_]
 
 name: cross_lab
 stain: 0.5
+detail: 2
 transforms:
-  Affine: {scale: [0.8, 2.0]}
-  GaussianBlur: {sigma_limit: [0.3, 1.5], p: 0.3}
+  Affine: {scale: [0.8, 2.8]}
+  GaussianBlur: {sigma_limit: [0.6, 3.0], p: 0.3}

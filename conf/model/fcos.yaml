@@ -7,4 +7,4 @@ model:
   width: 64
 trainer:
   lr: 0.001
-  steps: 310
+  steps: 400
