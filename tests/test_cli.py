@@ -43,6 +43,7 @@ def test_paths_work_as_typed(name):
         ("trainer.max_epoch=1", "Did you mean trainer.max_epochs?"),
         ("model=yolov9", "yolov8n"),
         ("batch_size=0", "batch_size: Expected `int` >= 1"),
+        ("protocol.iou=0.3", "iou must be one of"),
         ("seed=0,1", "add -m"),
         ("dataset=yolo", "needs dataset.path="),
         ("dataset=yolo dataset.path=/no/such", "no such file"),

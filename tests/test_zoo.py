@@ -140,6 +140,10 @@ def test_transformers_with_a_fixed_input_size_work():
     assert [level.shape[1:] for level in maps] == [(192, 12, 8), (384, 6, 4), (768, 3, 2)]
 
 
+def test_unfit_arguments_get_a_message(bench, cells):
+    assert "Check the keys under `model`" in bench("model=svm", "model.classifier=linear", *cells, fails=True)
+
+
 def test_pretrained_weights_that_cannot_be_had_stop_the_run(bench, cells, tmp_path):
     printed = bench("model=timm", "model.backbone=test_resnet", *cells, f"out={tmp_path}", fails=True)
     assert "pretrained=false" in printed

@@ -31,7 +31,6 @@ def family_class(family: str, trust: bool) -> type[Model]:
 
 def build(family: type[Model], num_classes: int, pretrained: bool | str, arguments: dict[str, Any]) -> Model:
     try:
-        bound = inspect.signature(family).bind(num_classes=num_classes, pretrained=pretrained, **arguments)
-    except TypeError as error:
-        raise UserError(f"The arguments of {family.__name__} don't fit: {error}.") from error
-    return family(*bound.args, **bound.kwargs)
+        return family(num_classes=num_classes, pretrained=pretrained, **arguments)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{family.__name__} cannot be built: {error}. Check the keys under `model`.") from error

@@ -119,7 +119,7 @@ def intervals(points: Mapping[str, tuple[float | None, Any]], xlabel: str, line:
 
 
 @styled
-def against_latency(spots: Sequence[tuple[str, float, float, str]], ylabel: str) -> Figure:
+def against_latency(spots: Sequence[tuple[str, float, Any, str]], ylabel: str) -> Figure:
     """Each spot is a name, milliseconds, a score and the hardware that it was timed on."""
     figure, axes = new_axes((5.5, 3.6), xlabel="Milliseconds per image", ylabel=ylabel, xscale="log")
     for hardware in sorted({spot[3] for spot in spots}):

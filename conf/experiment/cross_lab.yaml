@@ -6,5 +6,7 @@ defaults:
   - override /augment: cross_lab
   - _self_
 
+image_size: 128
+normalise_stain: true
 trainer:
   steps: 480
