@@ -121,15 +121,16 @@ def intervals(points: Mapping[str, tuple[float | None, Any]], xlabel: str, line:
 @styled
 def against_latency(spots: Sequence[tuple[str, float, Any, str]], ylabel: str) -> Figure:
     """Each spot is a name, milliseconds, a score and the hardware that it was timed on."""
-    figure, axes = new_axes((5.5, 3.6), xlabel="Milliseconds per image", ylabel=ylabel, xscale="log")
-    for hardware in sorted({spot[3] for spot in spots}):
-        axes.plot(*zip(*(spot[1:3] for spot in spots if spot[3] == hardware), strict=True), "o", label=hardware)
-    for name, milliseconds, score, _ in spots:
-        axes.annotate(name, (milliseconds, score), (4, 3), textcoords="offset points", fontsize=8)
+    machines = sorted({spot[3] for spot in spots})
+    xlabel = "Milliseconds per image" + (f" ({machines[0]})" if len(machines) == 1 else "")
+    figure, axes = new_axes((5.5, max(2.8, 0.21 * len(spots))), xlabel=xlabel, ylabel=ylabel, xscale="log")
+    for at, (name, milliseconds, score, machine) in enumerate(spots):
+        named = name if len(machines) == 1 else f"{name} ({machine})"
+        axes.plot([milliseconds], [score], "osD^v"[at // 10 % 5], label=named)
     for set_formatter in (axes.xaxis.set_major_formatter, axes.xaxis.set_minor_formatter):
         set_formatter(lambda value, _: f"{value:g}" if f"{value:e}"[0] in "1235" else "")
     axes.margins(0.15)
-    _legend(axes)
+    figure.legend(loc="outside right upper", fontsize=8)
     return figure
 
 
