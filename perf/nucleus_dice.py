@@ -3,8 +3,10 @@
 python perf/nucleus_dice.py <data root>
 """
 
+import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,11 @@ def dice(file):
     return 2 * (found & truth).sum() / (found.sum() + truth.sum())
 
 
+def features(file):
+    pixels = picture(file)
+    return cell_features(pixels, segment(pixels))
+
+
 def main(root):
     for folder in sorted(root.glob("zheng_wbc/Dataset ?")):
         files = sorted(folder.glob("*.bmp"))
@@ -40,8 +47,8 @@ def main(root):
         )
     files = sorted(root.glob("pbc_subset/*/*/[!.]*.jpg"))[::4]
     started = time.perf_counter()
-    for pixels in map(picture, files):
-        cell_features(pixels, segment(pixels))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # as the classifiers do
+        list(pool.map(features, files))
     print(f"From files to features: {len(files) / (time.perf_counter() - started):.0f} cells/s")
 
 

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import msgspec
 import yaml
-from filelock import FileLock, Timeout
 
 from bench.core.errors import UserError, some
 from bench.core.files import decode_json, read_stored, read_text, write_json, write_text
@@ -91,6 +90,8 @@ class RunFolder:
     @contextmanager
     def claim(self, identity: Mapping[str, Any], config: Mapping[str, Any]) -> Iterator[None]:
         """Hold the folder for a new job, or for one that it already holds with the same identity."""
+        from filelock import FileLock, Timeout  # it imports asyncio, which `score` has no use for
+
         if self.path.exists() and not self.holds_a_run and (self.path.is_file() or any(self.path.glob("[!.]*"))):
             raise UserError(f"out={self.path} holds other files. Choose a new or empty folder.")
         self.path.mkdir(parents=True, exist_ok=True)
