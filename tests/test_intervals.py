@@ -41,6 +41,13 @@ def test_weighted_scores_equal_scoring_the_resample_itself(patients, tolerance):
             assert values[row] - values[0] == pytest.approx(exact[name] - whole[name], abs=tolerance)
 
 
+def test_a_nearly_flawless_score_gets_the_interval_of_a_flawless_one():
+    resampling = Resampling([sample(at, 0) for at in range(10)], 100)
+    nearly = resampling.interval(0.99999, np.linspace(0.999, 1, 101))
+    assert nearly == pytest.approx(resampling.interval(1.0, np.ones(101)), abs=1e-3)
+    assert nearly[0] > 0.7
+
+
 def test_too_few_patients_give_their_own_scores_in_place_of_an_interval():
     summary = summarise(classified(np.random.default_rng(0), 4), Protocol())
     assert (summary["intervals"], summary["groups"], list(summary["per_group"])) == (None, 4, ["0", "1", "2", "3"])

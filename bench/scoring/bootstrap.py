@@ -10,6 +10,7 @@ from bench.core.dataset import Sample
 
 MIN_GROUPS = 8  # with fewer, the width rests on a spread that is itself barely known
 _MAX_GROUPS = 1000  # past this, groups are pooled at random: the spread is the same, and the cost stays flat
+_MAX_LOGIT_WIDTH = 4
 Z = NormalDist().inv_cdf(0.975)
 
 Interval = tuple[float, float]
@@ -36,15 +37,18 @@ class Resampling:
         """Student's interval on the logit scale, with the resamples' spread; never narrower than Wilson's."""
         if value is None or (half_width := self.half_width(weighted)) is None:
             return None
-        low = high = value
-        if 0 < value < 1:
-            odds, stretch = value / (1 - value), math.exp(min(half_width / (value * (1 - value)), 50))
+        # Within a fraction of its spread of 0 or 1, the logit would stretch the interval over the whole range.
+        at_edge = half_width >= _MAX_LOGIT_WIDTH * value * (1 - value)
+        if at_edge:
+            low, high = max(0.0, value - half_width), min(1.0, value + half_width)
+        else:
+            odds, stretch = value / (1 - value), math.exp(half_width / (value * (1 - value)))
             low, high = odds / (odds + stretch), odds / (odds + 1 / stretch)
         # A sample that lacks the rare hard patient looks both better and steadier, so the skewed side reaches further.
         lean = _skew_shift(weighted[1:][~np.isnan(weighted[1:])])
         low = max(0.0, min(low, value - half_width + lean)) if lean < 0 else low
         high = min(1.0, max(high, value + half_width + lean)) if lean > 0 else high
-        if trials := trials or (self.group_count if low == high else None):
+        if trials := trials or (self.group_count if at_edge or low == high else None):
             # Resamples of a flawless result are all flawless, which is no proof that the model is.
             wilson_low, wilson_high = wilson(value, trials)
             low, high = min(low, wilson_low), max(high, wilson_high)
