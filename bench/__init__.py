@@ -1,8 +1,8 @@
 """cellbench: a benchmark harness for finding and classifying cells in microscope images.
 
-model = bench.load("runs/mine")
-results = model.predict(["a.jpg", pixels])
-results.photos[0].cells, results.patients["all"].counts
+run = bench.train(dataset="bccd", experiment="quick")
+results = bench.load(run).predict("photos/")
+scores = bench.score(predictions=probabilities, truth=labels, groups=patients)
 """
 
 import importlib
@@ -11,14 +11,18 @@ from typing import TYPE_CHECKING, Any
 from bench.core.errors import UserError
 
 if TYPE_CHECKING:
-    from bench.clinical.model import Model as load
+    from bench.api.functions import Result, audit, combine, compare, load, score, test, train
 
-__all__ = ["UserError", "load"]
-__version__ = "0.2.0"
+__all__ = ["Result", "UserError", "audit", "combine", "compare", "load", "score", "test", "train"]
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:
     """On first use, so that `--help` imports nothing heavy."""
-    if name != "load":
+    if name not in __all__:
         raise AttributeError(f"module 'bench' has no attribute {name!r}")
-    return importlib.import_module("bench.clinical.model").Model
+    return getattr(importlib.import_module("bench.api.functions"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -4,10 +4,12 @@ run: ???
 source: ??? # a slide, or a folder of slides
 mpp: null # the slides' µm per pixel; else as each states it
 threshold: null # by default the run's own, from validation
+roles: null # {class:role}, over those that the run has stored; only the role mitosis counts
 model_mpp: null # the resolution to search at; by default the run's own
 overlap: null # of the tiles, in pixels; by default the run's own
 
 region: null # QuPath's GeoJSON of the tumour; for several slides, a folder with <slide>.geojson for each
+region_class: null # the class of the annotations to search; by default Tumor, or else those with no class
 tumour: null # a patch classifier's run
 tumour_class: null # where its class for tumour has an unusual name
 tumour_mpp: null # the resolution of its input; by default the detector's

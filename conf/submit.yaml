@@ -17,6 +17,8 @@ pretraining: null
 predictions: null
 val_predictions: null
 first_class_id: null
+image_ids: null
+box_format: null
 command: null
 hardware: null
 parameters: null

@@ -1,3 +1,4 @@
+# Later entries win over earlier ones, and what is typed wins over all.
 defaults:
   - _hydra
   - _dataset
@@ -8,12 +9,14 @@ defaults:
   - logger: csv
   - model: yolov8n
   - dataset: demo
+  - recipe: null # by default the one that the dataset names
   - experiment: null
 
 seed: 0
 pretrained: null # true on real data, false on synthetic; or a weights file, or a run
 image_size: null # the long side; by default it follows the cells' size
 batch_size: null # 8, or fewer for images over 640 px
+correct_lamp: null # bring every image's bare slide to one colour; by default wherever there is one, so not on tissue
 normalise_stain: false
 deployable: true # also store model.onnx and the quality reference, which `predict`, `slide` and `serve` use
 tiles: # where dataset.tile_mpp is set; image_size is then the side of the tiles that it predicts on

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from bench.data.demo import demo_picture, write_demo
+from bench.data.smears import demo_picture, write_demo
 
 KILLS = 4
 

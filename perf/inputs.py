@@ -11,7 +11,7 @@ import tifffile
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from bench.cli.paths import CONF
+from bench.config.paths import CONF
 from bench.data.loading import load_dataset
 from bench.data.settings import DataSource
 from bench.imaging.photo import Photo

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from bench.data.demo import HEIGHT, WIDTH, Smear
+from bench.data.smears import HEIGHT, WIDTH, Smear
 
 TOP = "PCMMD Plasma Cells for Multiple Myeloma Diagnosis"
 

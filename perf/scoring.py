@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from bench.core.protocol import Protocol
-from bench.data.coco import read_truth
-from bench.data.results import read_predictions
+from bench.data.readers.coco import read_truth
+from bench.data.prediction_files import read_predictions
 from bench.scoring.scorer import evaluate
 
 PEERS = {

@@ -10,7 +10,7 @@ from helpers import QUICK, make_cell_folders
 from spots import SPOTS, make_frames
 
 from bench.cli.main import run
-from bench.data.demo import write_demo
+from bench.data.smears import write_demo
 
 
 @pytest.fixture(scope="session", autouse=True)

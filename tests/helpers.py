@@ -8,8 +8,8 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 from PIL import Image, ImageDraw
 
-from bench.cli.overrides import for_hydra
-from bench.cli.paths import CONF
+from bench.config.overrides import for_hydra
+from bench.config.paths import CONF
 from bench.core.dataset import Boxes, Dataset, ImageRef, Sample
 from bench.core.predictions import Detections, Predictions
 from bench.core.protocol import Protocol

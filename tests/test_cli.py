@@ -9,7 +9,7 @@ import pytest
 from helpers import QUICK, REPOSITORY, make_cell_folders, read_json, settings, write
 
 import zoo
-from bench.cli.paths import CONF
+from bench.config.paths import CONF
 
 CHOICES = [f"{file.parent.name}={file.stem}" for file in sorted(CONF.glob("*/[!_]*.yaml"))]
 

@@ -13,8 +13,8 @@ from pycocotools.cocoeval import COCOeval
 from bench.core.dataset import Boxes, Dataset
 from bench.core.predictions import Detections, Predictions
 from bench.core.protocol import Protocol
-from bench.data.coco import read_truth
-from bench.data.results import read_predictions
+from bench.data.readers.coco import read_truth
+from bench.data.prediction_files import read_predictions
 from bench.scoring.scorer import evaluate
 
 BOX, ELSEWHERE = [10, 10, 30, 30], [200, 200, 220, 220]

@@ -13,7 +13,7 @@ from bench.core.files import write_json
 from bench.core.predictions import Detections
 from bench.inference.export import export
 from bench.inference.loading import load_predictor
-from bench.inference.torch_backend import save_weights
+from bench.inference.engines.torch_backend import save_weights
 from bench.runs.folder import RunFolder
 from bench.training.preparation import make_model
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from helpers import QUICK, read_json
 
-from bench.inference.torch_backend import read_weights
+from bench.inference.engines.torch_backend import read_weights
 
 pytest.importorskip("mmdet")
 

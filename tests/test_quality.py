@@ -7,7 +7,7 @@ from scipy.stats import wasserstein_distance
 from spots import tissue
 from test_slides import write_slide
 
-from bench.data.demo import demo_picture
+from bench.data.smears import demo_picture
 from bench.imaging.slide import Slide
 from bench.imaging.stain import drifted
 from bench.quality import judge

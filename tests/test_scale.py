@@ -16,7 +16,7 @@ from spots import spotted, tissue
 from test_slides import write_slide
 
 from bench.core.model import Targets
-from bench.inference.torch_backend import read_weights
+from bench.inference.engines.torch_backend import read_weights
 from zoo.yolo import YoloV8
 
 

@@ -14,7 +14,7 @@ import pytest
 import torch
 from helpers import QUICK, load, read_json, sample, settings, write
 
-from bench.cli.paths import CONF
+from bench.config.paths import CONF
 from bench.core.dataset import Boxes, Dataset
 from bench.core.model import Limits, ModelSpec, Preprocessing
 from bench.core.protocol import Protocol

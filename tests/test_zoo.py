@@ -10,11 +10,11 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 from torchvision import models
 
-from bench.cli.paths import CONF
+from bench.config.paths import CONF
 from bench.core.errors import UserError
 from bench.core.model import Limits, Targets
 from bench.inference.loading import load_predictor
-from bench.inference.torch_backend import read_weights
+from bench.inference.engines.torch_backend import read_weights
 from bench.runs.folder import RunFolder
 from bench.training.preparation import model_family
 from zoo.backbones import TimmPyramid

@@ -44,29 +44,51 @@ class Normalise(nn.Module):
         return (images - self.mean) / self.std
 
 
-class TimmNetwork(nn.Module):
-    def __init__(self, name: str, pretrained: bool | str, **options: Any) -> None:
-        import timm  # takes a second, which YOLOv8 runs don't need to spend
+def fixed_size_of(name: str) -> tuple[int, int] | None:
+    """The one input size that a network such as a vision transformer is built for by default."""
+    import timm  # takes a second, which YOLOv8 runs don't need to spend
 
-        logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that a pyramid leaves out
+    # With a prefix such as hf-hub:, timm would fetch a config, even while loading a stored run.
+    architecture, _, tag = str(name).partition(".")
+    if not timm.is_model(architecture) or ":" in str(name) or (tag and name not in timm.list_pretrained()):
+        raise UserError(f"model.backbone={name} is not a timm network. timm.list_models() names them all.")
+    usual: Any = timm.get_pretrained_cfg(name)
+    return usual.input_size[1:] if usual and usual.fixed_input_size else None
+
+
+def _create(name: str, pretrained: bool | str, options: dict[str, Any]) -> Any:
+    import timm
+
+    def untrained() -> Any:
+        try:
+            return timm.create_model(name, **options)
+        except (RuntimeError, TypeError, AssertionError) as error:
+            problem = "has no feature pyramid" if options.get("features_only") else "takes only its own image_size"
+            raise UserError(f"model.backbone={name} {problem}, or cannot be built ({error}).") from error
+
+    if not pretrained:
+        return untrained()
+    overlay = {"file": pretrained} if isinstance(pretrained, str) else None
+    with fetching(pretrained if isinstance(pretrained, str) else f"timm/{name}"):
+        try:
+            return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
+        except Exception:
+            untrained()  # it has its own message, where the network is at fault and not its weights
+            raise
+
+
+class TimmNetwork(nn.Module):
+    def __init__(self, name: str, pretrained: bool | str, input_size: int | None = None, **options: Any) -> None:
         super().__init__()
-        # With a prefix such as hf-hub:, timm would fetch a config, even while loading a stored run.
-        architecture, _, tag = str(name).partition(".")
-        if not timm.is_model(architecture) or ":" in str(name) or (tag and name not in timm.list_pretrained()):
-            raise UserError(f"model.backbone={name} is not a timm network. timm.list_models() names them all.")
-        usual: Any = timm.get_pretrained_cfg(name)
-        self.only_size = usual.input_size[1:] if usual and usual.fixed_input_size else None
+        logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that a pyramid leaves out
+        self.only_size = fixed_size_of(name)  # runs of version 0.2 store no input size, and are resized to this
         if self.only_size and options.get("features_only"):  # boxes need the image as it is; Swin can do that
             options["strict_img_size"], self.only_size = False, None
-        if isinstance(pretrained, str):
-            options["pretrained_cfg_overlay"] = {"file": pretrained}
-        try:
-            self.network = timm.create_model(name, **options)
-        except (RuntimeError, TypeError, AssertionError) as error:
-            raise UserError(f"model.backbone={name} has no feature pyramid, or cannot be built ({error}).") from error
-        if pretrained:
-            with fetching(pretrained if isinstance(pretrained, str) else f"timm/{name}"):
-                self.network = timm.create_model(name, pretrained=True, **options)
+        elif input_size:
+            if self.only_size != (input_size, input_size):
+                options["img_size"] = input_size
+            self.only_size = None
+        self.network = _create(name, pretrained, options)
         config: Any = self.network.pretrained_cfg
         self.normalise = Normalise(config["mean"], config["std"])
         self.pretraining = Pretraining()

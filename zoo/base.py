@@ -19,17 +19,20 @@ Found = tuple[Tensor, Tensor, Tensor]  # one image's boxes, scores and classes
 
 class Model(nn.Module):
     task: ClassVar[Task]
-    pad_to: ClassVar[int] = 32
+    pad_to: int = 32  # both sides of its input are a multiple of this
     runs_its_arguments: ClassVar[bool] = False  # if so, loading it needs trust=true
     exportable: ClassVar[bool] = True  # whether tracing its `predict` gives an ONNX graph
-    static_loss: ClassVar[bool] = (
-        False  # whether `loss` keeps to fixed shapes and reads nothing back, as a CUDA graph needs
-    )
+    static_loss: ClassVar[bool] = False  # whether `loss` keeps to fixed shapes and reads nothing back, and so compiles
     pretraining = Pretraining()
 
     @classmethod
     def complete_arguments(cls, arguments: dict[str, Any], cell_sizes: np.ndarray) -> dict[str, Any]:
         """The arguments to store, given each training cell's width and height in input pixels."""
+        return arguments
+
+    @classmethod
+    def sized_arguments(cls, arguments: dict[str, Any], image_size: int) -> dict[str, Any]:
+        """The arguments to store, for a model that must be built for one input size."""
         return arguments
 
     def size(self) -> int:
@@ -38,10 +41,10 @@ class Model(nn.Module):
 
     def copy_matching(self, state: Mapping[str, Tensor]) -> float:
         """Take each tensor whose name and shape fit, and return the share of the weights that this covers."""
-        own = self.state_dict()
-        fitting = {name: tensor for name, tensor in state.items() if name in own and own[name].shape == tensor.shape}
+        shapes = {name: tensor.shape for name, tensor in self.state_dict().items()}
+        fitting = {name: tensor for name, tensor in state.items() if shapes.get(name) == tensor.shape}
         self.load_state_dict(fitting, strict=False)
-        return sum(tensor.numel() for tensor in fitting.values()) / max(1, sum(each.numel() for each in own.values()))
+        return sum(shapes[name].numel() for name in fitting) / max(1, sum(shape.numel() for shape in shapes.values()))
 
 
 class Detector(Model):

@@ -1,20 +1,36 @@
 """Any timm network as a classifier: trained whole, or frozen under a linear probe."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.backbones import TimmNetwork
+from zoo.backbones import TimmNetwork, fixed_size_of
 from zoo.base import Classifier, FittedClassifier
 from zoo.shallow import Linear
 
 
-class TimmClassifier(Classifier):
+class _OnTimm(Classifier):
+    @classmethod
+    def sized_arguments(cls, arguments: dict[str, Any], image_size: int) -> dict[str, Any]:
+        return arguments | {"input_size": image_size} if fixed_size_of(arguments["backbone"]) else arguments
+
+
+class TimmClassifier(_OnTimm):
     static_loss = True
 
-    def __init__(self, num_classes: int, pretrained: bool | str, backbone: str, label_smoothing: float = 0.0) -> None:
+    def __init__(
+        self,
+        num_classes: int,
+        pretrained: bool | str,
+        backbone: str,
+        label_smoothing: float = 0.0,
+        input_size: int | None = None,
+    ) -> None:
         super().__init__()
-        self.backbone = TimmNetwork(backbone, pretrained, num_classes=0)
+        self.backbone = TimmNetwork(backbone, pretrained, input_size, num_classes=0)
+        self.pad_to = input_size or self.pad_to
         network = self.backbone.network
         self.head = nn.Linear(getattr(network, "head_hidden_size", network.num_features), num_classes)  # type: ignore[arg-type]
         nn.init.normal_(self.head.weight, std=0.001)  # a loud new head would wreck the pretrained features
@@ -25,10 +41,13 @@ class TimmClassifier(Classifier):
         return self.head(self.backbone(images))
 
 
-class LinearProbe(FittedClassifier):
-    def __init__(self, num_classes: int, pretrained: bool | str, backbone: str, c: float) -> None:
+class LinearProbe(_OnTimm, FittedClassifier):
+    def __init__(
+        self, num_classes: int, pretrained: bool | str, backbone: str, c: float, input_size: int | None = None
+    ) -> None:
         super().__init__()
-        self.backbone = TimmNetwork(backbone, pretrained, num_classes=0).requires_grad_(False)
+        self.backbone = TimmNetwork(backbone, pretrained, input_size, num_classes=0).requires_grad_(False)
+        self.pad_to = input_size or self.pad_to
         self.head = Linear(num_classes, c)
         self.pretraining = self.backbone.pretraining
 

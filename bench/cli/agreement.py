@@ -2,33 +2,15 @@
 
 from pathlib import Path
 
-import msgspec
-
-from bench.cli.launch import Config, launch, settings_of
-from bench.cli.terminal import show_document
-from bench.clinical.agreement import agreement, agreement_document
-from bench.core.files import write_json, write_text
-from bench.data.readings import read_study
-from bench.runs.folder import free_folder
-
-
-class AgreementSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    source: str
-    cutoffs: tuple[float, float]
-    out: str
+from bench.cli.launch import launch
+from bench.config.invocation import Invocation
+from bench.report.terminal import show
+from bench.workflows.agreement import AgreementSettings, analyse_study
 
 
 def main(arguments: list[str]) -> None:
     launch("agreement", arguments, _job)
 
 
-def _job(config: Config, command: str) -> None:
-    settings = settings_of(config, AgreementSettings)
-    out, results = (
-        free_folder(settings.out),
-        agreement(read_study(Path(settings.source).expanduser()), settings.cutoffs),
-    )
-    document = agreement_document(results)
-    write_text(out / "report.html", document.html())
-    write_json(out / "agreement.json", results)
-    show_document(document, f"Results: {out / 'agreement.json'}")
+def _job(invocation: Invocation) -> None:
+    show(analyse_study(invocation.settings(AgreementSettings)), f"Results: {Path(invocation.out, 'agreement.json')}")

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from bench.cli.paths import CONF
+from bench.config.paths import CONF
 from bench.core.errors import UserError
 
-_GROUPS = ("dataset", "model", "augment", "experiment", "paper", "logger")
+_GROUPS = ("dataset", "model", "augment", "recipe", "experiment", "paper", "logger")
 
 
 def main(arguments: list[str]) -> None:

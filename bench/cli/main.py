@@ -15,6 +15,7 @@ COMMANDS = {
     "test": "run= dataset=                          a finished run on other data",
     "audit": "dataset= against=                      check data before training",
     "compare": "runs=[a,b]                             paired comparison of runs or board entries",
+    "combine": "runs=[a,b,c] | detector= classifier=   an ensemble, or two stages, as one run",
     "submit": "run= name=                             add an entry to a leaderboard",
     "verify": "                                       recompute every leaderboard",
     "reproduce": "paper=                                 a paper's tables beside ours",

@@ -9,15 +9,16 @@ from typing import Annotated
 import msgspec
 import segno
 
-from bench.cli.launch import Config, launch, settings_of
-from bench.cli.model import ModelKeys
+from bench.cli.launch import launch
+from bench.clinical.loading import CounterSettings
+from bench.config.invocation import Invocation
 from bench.core.errors import UserError
 from bench.serve.guard import ServerLimits, is_loopback
 from bench.serve.listening import address_of, listen, server_for
 from bench.serve.service import create_app
 
 
-class ServeSettings(ModelKeys, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ServeSettings(CounterSettings, frozen=True, kw_only=True, forbid_unknown_fields=True):
     host: str
     port: Annotated[int, msgspec.Meta(ge=0, le=65535)]
     token: str | None
@@ -28,8 +29,8 @@ def main(arguments: list[str]) -> None:
     launch("serve", arguments, _job)
 
 
-def _job(config: Config, command: str) -> None:
-    settings = settings_of(config, ServeSettings)
+def _job(invocation: Invocation) -> None:
+    settings = invocation.settings(ServeSettings)
     token = settings.token or os.environ.get("BENCH_TOKEN")
     if token and not re.fullmatch(r"[\w.~-]{8,}", token, re.ASCII):
         raise UserError("A token needs eight or more letters, digits, dots, dashes or underscores.")

@@ -1,20 +1,21 @@
 """`submit`: add an entry to a board."""
 
-from bench.cli.launch import Config, launch, settings_of
-from bench.cli.terminal import show
+from bench.cli.launch import launch
+from bench.config.invocation import Invocation
 from bench.leaderboard.submission import SubmitSettings
 from bench.leaderboard.submit import submit
 from bench.leaderboard.view import BoardView
-from bench.scoring.scorer import cut_notes
+from bench.report.document import Document
+from bench.report.terminal import show
+from bench.scoring.caveats import outside_notes
 
 
 def main(arguments: list[str]) -> None:
     launch("submit", arguments, _job)
 
 
-def _job(config: Config, command: str) -> None:
-    settings = settings_of(config, SubmitSettings)
-    entry, scored = submit(settings)
-    view = BoardView(entry.board)
-    notes = [f"Note: {note}" for note in cut_notes(scored.seeds.records[0]) if settings.predictions]
-    show(view.definition.title, [view.ranking()], [view.method, *notes, f"Entry: {entry.path}"])
+def _job(invocation: Invocation) -> None:
+    settings = invocation.settings(SubmitSettings)
+    entry, scores = submit(settings)
+    view, notes = BoardView(entry.board), outside_notes(scores.records[0]) if settings.predictions else []
+    show(Document(view.definition.title, [view.method], notes, [view.ranking()]), f"Entry: {entry.path}")

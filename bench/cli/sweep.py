@@ -3,55 +3,73 @@
 import statistics
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from bench.config.invocation import fresh_out
 from bench.core.files import csv_rows, decode_json, read_text, write_json
-from bench.report.wording import Table, label, number
+from bench.report.document import Document, Table
+from bench.report.terminal import show
+from bench.report.wording import label, number
+from bench.runs.results_folder import ResultsFolder
+
+Row = dict[str, int | float | None]
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class Outcome(msgspec.Struct):
     overrides: list[str]
-    out: str | None
-    results: dict[str, Any] = {}
+    out: str | None = None
+    results: Row = {}
     error: str | None = None
 
-    def save(self, folder: Path, number: int) -> None:
-        write_json(folder / f"outcome-{number}.json", self)
+
+class Sweep:
+    """Its folders are named before any job starts, so that one which is pre-empted comes back to the same `out`."""
+
+    def __init__(self, command: str) -> None:
+        self.out = fresh_out([command, "sweep"])
+        self.folder = Path("runs", ".sweeps", Path(self.out).name)
+
+    def record(self, job: int, outcome: Outcome) -> None:
+        write_json(self.folder / f"outcome-{job:06}.json", outcome)
+
+    def finish(self) -> list[str]:
+        """Shows the table, and returns the failures."""
+        files = sorted(self.folder.glob("outcome-*.json"))
+        outcomes = [decode_json(read_text(file), Outcome, file, "a job's outcome") for file in files]
+        if outs := [outcome.out for outcome in outcomes if outcome.out and outcome.results]:
+            _report(outcomes, ResultsFolder(Path(outs[0]).parent, "sweep", ["sweep.csv"]), outs)
+        return [f"{' '.join(outcome.overrides)}: {outcome.error}" for outcome in outcomes if outcome.error]
 
 
-def read_outcomes(folder: Path) -> list[Outcome]:
-    files = sorted(folder.glob("outcome-*.json"), key=lambda file: (len(file.name), file.name))
-    return [decode_json(read_text(file), Outcome, file, "a job's outcome") for file in files]
-
-
-def sweep_table(outcomes: list[Outcome], file: Path) -> Table:
+def _report(outcomes: list[Outcome], out: ResultsFolder, finished: list[str]) -> None:
     """The file has a row for each job. In the table, jobs that differ only in seed or fold share one."""
-    shared = set.intersection(*(set(each.overrides) for each in outcomes))
-    columns = list(dict.fromkeys(key for each in outcomes for key in each.results))
+    shared = set.intersection(*(set(outcome.overrides) for outcome in outcomes))
+    columns = list(dict.fromkeys(key for outcome in outcomes for key in outcome.results))
     alike = defaultdict(list)
-    with csv_rows(file, ["job", "folder", *columns, "error"]) as add:
-        for each in outcomes:
-            own = [override.replace("'", "") for override in each.overrides if override not in shared]
-            add([" ".join(own), each.out, *map(each.results.get, columns), each.error])
-            alike[" ".join(text for text in own if not text.startswith(("seed=", "fold="))) or "all"].append(each)
-    rows = [
-        [name, _done(own), *(_cell([each.results.get(key) for each in own]) for key in columns)]
-        for name, own in alike.items()
-    ]
-    return Table("Sweep", ["", "Jobs", *map(label, columns)], rows)
-
-
-def _done(outcomes: list[Outcome]) -> str:
-    failed = sum(bool(each.error) for each in outcomes)
-    return f"{len(outcomes) - failed} of {len(outcomes)}" if failed else str(len(outcomes))
-
-
-def _cell(values: list[Any]) -> str:
-    known = [value for value in values if value is not None]
-    return (
-        f"{statistics.mean(known):.3f} ± {statistics.stdev(known):.3f}"
-        if len(known) > 1
-        else number(next(iter(known), None))
+    with (
+        out.writing("sweep", [Path(folder).name for folder in finished]) as folder,
+        csv_rows(folder / "sweep.csv", ["job", "folder", *columns, "error"]) as add,
+    ):
+        for outcome in outcomes:
+            varied = [override.replace("'", "") for override in outcome.overrides if override not in shared]
+            add([" ".join(varied), outcome.out, *map(outcome.results.get, columns), outcome.error])
+            alike[" ".join(text for text in varied if not text.startswith(("seed=", "fold="))) or "all"].append(outcome)
+    rows = [[name, _done(jobs), *(_cell(jobs, key) for key in columns)] for name, jobs in alike.items()]
+    table = Table("Sweep", ["", "Jobs", *map(label, columns)], rows)
+    show(
+        Document("Sweep", ["± is the spread over seeds and folds."], tables=[table]),
+        f"Each job: {out.path / 'sweep.csv'}",
     )
+
+
+def _done(jobs: list[Outcome]) -> str:
+    failed = sum(job.error is not None for job in jobs)
+    return f"{len(jobs) - failed} of {len(jobs)}" if failed else str(len(jobs))
+
+
+def _cell(jobs: list[Outcome], key: str) -> str:
+    known = [value for job in jobs if (value := job.results.get(key)) is not None]
+    if len(known) > 1:
+        return f"{statistics.mean(known):.3f} ± {statistics.stdev(known):.3f}"
+    return number(known[0] if known else None)

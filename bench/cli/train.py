@@ -1,35 +1,29 @@
 """The main job: train, test and report."""
 
-from pathlib import Path
+import yaml
 
-from bench.cli.launch import Config, launch
-from bench.cli.stages import training_settings
+from bench.api import jobs
+from bench.cli.launch import Job, launch
+from bench.cli.showing import show_run
+from bench.config.invocation import Invocation
+from bench.config.messages import explained
+from bench.config.overrides import config_dir_in, for_hydra
 
 
 def main(arguments: list[str]) -> None:
-    launch("train", arguments, _job)
+    launch_training("train", arguments, lambda invocation: show_run(jobs.train(invocation)))
 
 
-def _job(config: Config, command: str) -> Config:
-    from bench.cli.terminal import headline, show_scores
-    from bench.data.loading import read_dataset, split_dataset
+def launch_training(command: str, arguments: list[str], job: Job) -> None:
+    """`--cfg` shows what would run: with the dataset's recipe, and each stage of a cascade."""
+    if not {"--cfg", "-c"} & {argument.partition("=")[0] for argument in arguments}:
+        return launch(command, arguments, job)
+    from bench.config.training import recipe_choice, training_configs
 
-    settings = training_settings(config, "train")
-    first = settings.first
-    dataset = read_dataset(first)
-
-    # Bad settings and labels have been reported by now; torch takes seconds to import.
-    from bench.training.cascade import train_model
-    from bench.training.cross_validation import cross_validate
-    from bench.training.preparation import check_task
-
-    check_task(first, dataset.task)
-    try:
-        if first.cv:
-            metrics = cross_validate(settings, dataset, command)
-        else:
-            metrics = train_model(settings, split_dataset(dataset, first.dataset, check_copies=True), command)
-    except KeyboardInterrupt as stop:
-        raise KeyboardInterrupt(f"To resume, run the same command with out={settings.out}") from stop
-    show_scores(metrics, config["model"]["name"], f"Report: {Path(settings.out) / 'report.html'}")
-    return headline(metrics)
+    overrides = [argument for argument in for_hydra(arguments) if "=" in argument and not argument.startswith("-")]
+    invocation = Invocation(command, overrides, config_dir_in(arguments))
+    with explained(command, overrides, invocation.config_dir):
+        recipe, configs = recipe_choice(invocation), training_configs(invocation)
+    launch(command, [*recipe, *arguments], job)
+    if len(configs) > 1:
+        print(yaml.safe_dump({"stages": configs}, sort_keys=False, allow_unicode=True))

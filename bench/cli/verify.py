@@ -4,11 +4,12 @@ from pathlib import Path
 
 import msgspec
 
-from bench.cli.launch import Config, launch, settings_of
+from bench.cli.launch import launch
+from bench.config.invocation import Invocation
 from bench.core.errors import UserError, counted
-from bench.leaderboard.board import boards_in
 from bench.leaderboard.pages import render_pages, write_pages
 from bench.leaderboard.verify import stale_pages, verify_board
+from bench.runs.board import boards_in
 
 
 class VerifySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -25,8 +26,8 @@ def main(arguments: list[str]) -> None:
     launch("verify", arguments, _job)
 
 
-def _job(config: Config, command: str) -> None:
-    settings = settings_of(config, VerifySettings)
+def _job(invocation: Invocation) -> None:
+    settings = invocation.settings(VerifySettings)
     folder, problems = Path(settings.boards).expanduser(), []
     boards = [board for board in boards_in(folder) if settings.board in (None, board.name)]
     if not boards:
@@ -43,9 +44,14 @@ def _job(config: Config, command: str) -> None:
         print(f"{board.name}: {'FAILED' if found else 'recomputed ' + counted(len(board.entries()), 'row')}")
     if not problems and settings.write:
         write_pages(folder)
-    if problems := problems or stale_pages(render_pages(folder)):
+    if problems:
         raise UserError("\n".join(problems))
-    print(f"Every number and page agrees{' on the boards that were checked' * bool(settings.skip)}.")
+    if any(board.standings().format == 1 for board in boards_in(folder)):
+        print("Every score agrees. The intervals and pages are of version 0.2: `verify write=true` renews them.")
+    elif stale := stale_pages(render_pages(folder)):
+        raise UserError("\n".join(stale))
+    else:
+        print(f"Every number and page agrees{' on the boards that were checked' if settings.skip else ''}.")
     if settings.site:
         from bench.leaderboard.site import write_site
 

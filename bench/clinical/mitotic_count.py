@@ -1,37 +1,33 @@
-"""`slide` as a function: from a whole slide to its mitoses, hotspots and mitotic score."""
+"""From a whole slide to its mitoses, hotspots and mitotic score."""
 
 import hashlib
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from bench.clinical.hotspots import COUNTING_MM2, Hotspot, HotspotSettings, find_hotspots, radius_of
-from bench.clinical.slide_page import slide_document
-from bench.core.errors import UserError
-from bench.core.files import write_json, write_text
+from bench.clinical.hotspots import Hotspot, HotspotSettings, find_hotspots
+from bench.clinical.provenance import learnt_from, weak_classes
+from bench.core.errors import UserError, some
 from bench.core.geometry import centres
-from bench.core.model import Tiling
-from bench.core.names import loose
+from bench.core.model import ModelSpec, Tiling
+from bench.core.names import loose, positions_in
 from bench.core.parallel import in_threads, thread_count
 from bench.core.predictions import Detections, Fraction
+from bench.core.roles import Role, stated_roles
+from bench.data.regions import TUMOUR_NAMES, Regions
 from bench.data.settings import Microns
 from bench.imaging.slide import Slide
-from bench.inference.loading import Engine, engine_for, load_predictor
-from bench.inference.searched import SearchedArea, read_regions
-from bench.inference.slides import Gate, detect, keep_tumour
+from bench.inference.loading import Engine, Loader, engine_for
+from bench.inference.searched import SearchedArea
+from bench.inference.slides import Gate, Log, detect, keep_tumour
 from bench.quality.judge import Judge, Verdict
 from bench.quality.nuclei import describe_nuclei, slide_fields
 from bench.quality.reference import Reference
-from bench.report.document import RESEARCH_ONLY, Document
 from bench.runs.folder import RunFolder
-from bench.runs.slide_folder import SlideFolder
+from bench.scoring.matching import one_per_cell
 
-SUMMARY_FORMAT = 1
-_TUMOUR = {"tumour", "tumor", "carcinoma", "invasivecarcinoma", "cancer", "malignant", "ic"}
 _FIELDS_PER_MM2, _FIELDS = 4, (6, 30)  # for the quality check
-_CIRCLE_POINTS = 72
 
 
 class SlideSettings(HotspotSettings, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -41,7 +37,9 @@ class SlideSettings(HotspotSettings, frozen=True, kw_only=True, forbid_unknown_f
     mpp: Microns | None
     model_mpp: Microns | None
     threshold: Fraction | None
+    roles: dict[str | int, Role] | None
     region: str | None
+    region_class: str | None
     tumour: str | None
     tumour_class: str | None
     tumour_mpp: Microns | None
@@ -52,134 +50,159 @@ class SlideSettings(HotspotSettings, frozen=True, kw_only=True, forbid_unknown_f
     trust: bool
 
 
+class SlideSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """`summary.json`."""
+
+    format: int = 1
+    slide: str
+    mpp: float
+    searched: str
+    searched_annotations: dict[str, int]  # by class
+    other_annotations: dict[str, int]
+    tissue_mm2: float
+    searched_mm2: float
+    threshold: float
+    counted_classes: list[str]
+    mitoses: int
+    mitotic_count: int
+    mitotic_score: int | None
+    cutoffs: tuple[float, float]
+    hotspots: list[Hotspot]
+    quality: Verdict | None
+    learnt_from: str
+    settled: bool
+    notes: list[str]
+
+
+class SlideCount(NamedTuple):
+    summary: SlideSummary
+    mitoses: Detections
+    area: SearchedArea
+    overview: np.ndarray
+
+
 class MitosisCounter:
     """The models, loaded once for any number of slides."""
 
     def __init__(self, settings: SlideSettings) -> None:
         self.settings, run = settings, RunFolder.of_finished(settings.run)
-        if run.read_spec().task != "detection":
+        spec = run.read_spec()
+        if spec.task != "detection":
             raise UserError(f"{run.path}: is a classifier. `slide` needs a detector; a classifier can be its tumour=.")
+        self.tiling, self.threshold = self._tiling_for(spec), spec.counts_from(settings.threshold)
+        self.classes, self.counted_classes, self._doubts = spec.classes, *_counted_classes(spec, settings)
+        if weak := [name for name in weak_classes([run]) if name in self.counted_classes]:
+            self._doubts.append(f"In validation the model missed most of {some(weak)}, so this count is too low.")
         engine = engine_for(settings.engine, much_work=True)
-        self.predictor = load_predictor(run, settings.trust, engine, callers=thread_count())
-        self.predictor.tiling = self._tiling()
-        self.threshold = self.predictor.spec.counts_from(settings.threshold)
-        self.reference = Reference.load(run.reference) if settings.qc and run.reference.exists() else None
-        self.identity: dict[str, Any] = {
-            "model": run.digest(),
-            "threshold": self.threshold,
-            "tiling": self.predictor.tiling,
+        loader = Loader(settings.trust, engine, callers=thread_count(), tiling=self._tiling_for)
+        self.detector = loader.load(run)
+        first = self.detector.stages()[0].run
+        self.reference = Reference.load(first.reference) if settings.qc and first.reference.exists() else None
+        self.identity: dict[str, Any] = {"model": run.digest(), "threshold": self.threshold, "tiling": self.tiling}
+        self.gate = self._gate(RunFolder.of_finished(settings.tumour), loader) if settings.tumour else None
+
+    def identity_on(self, slide: Slide, regions: Regions | None) -> dict[str, Any]:
+        """What the search depends on. Hotspots and scores are worked out afresh, so their settings may change."""
+        drawn = hashlib.sha256()
+        for polygon, is_searched in regions.layers if regions else []:
+            drawn.update(b"".join(ring.tobytes() for ring in polygon) + (b"" if is_searched else b"-"))
+        return {
+            "slide": [slide.path.name, slide.digest, slide.size, slide.mpp, drawn.hexdigest()[:16]],
+            **self.identity,
         }
-        self.gate = self._gate(RunFolder.of_finished(settings.tumour), engine) if settings.tumour else None
 
-    def count(self, slide: Slide, out: Path, region: Path | None) -> tuple[dict[str, Any], Document]:
-        """Hotspots and scores are worked out afresh each time, so their settings may change without a new search."""
-        folder, polygons = SlideFolder(out), read_regions(region) if region else None
-        drawn = hashlib.sha256(b"".join(ring.tobytes() for rings in polygons or [] for ring in rings)).hexdigest()[:16]
-        own = [slide.path.name, slide.digest, slide.size, slide.mpp, drawn]
-        with folder.claim({"slide": own, **self.identity}, msgspec.to_builtins(self.settings)):
-            area, overview = SearchedArea.of_tissue(slide)
-            tissue = area.mm2
-            if polygons:
-                area.keep_within(polygons)
-                if tissue and not area.mm2:
-                    raise UserError(
-                        f"{region}: covers no tissue of {slide.path.name}. Export it from QuPath for this slide."
-                    )
-            with folder.log() as log:
-                if self.gate:
-                    keep_tumour(slide, area, self.gate, log)
-                found = detect(slide, area, self.predictor, self.threshold, log)
-            hotspots = find_hotspots(centres(found.xyxy), area, self.settings)
-            quality = self._quality(slide, area)
-            summary: dict[str, Any] = {
-                "format": SUMMARY_FORMAT,
-                "slide": slide.path.name,
-                "mpp": slide.mpp,
-                "searched": " and ".join(
-                    ["the drawn region"] * bool(region) + ["the classifier's tumour"] * bool(self.gate)
+    def count(self, slide: Slide, regions: Regions | None, log: Log) -> SlideCount:
+        area, overview = SearchedArea.of_tissue(slide)
+        tissue_mm2 = area.mm2
+        if regions:
+            area.keep_within(regions)
+            if tissue_mm2 and not area.mm2:
+                raise UserError(
+                    f"The region covers no tissue of {slide.path.name}. Export it from QuPath for this slide."
                 )
-                or "all tissue",
-                "tissue_mm2": round(tissue, 4),
-                "searched_mm2": round(area.mm2, 4),
-                "threshold": self.threshold,
-                "mitoses": len(found.scores),
-                "mitotic_count": hotspots[0].count,
-                "mitotic_score": hotspots[0].mitotic_score,
-                "cutoffs": self.settings.cutoffs,
-                "hotspots": hotspots if len(found.scores) else [],
-                "quality": quality,
-                "notes": self._notes(hotspots[0], quality, limited=bool(region or self.gate)),
-            }
-            document = slide_document(slide, overview, area, found, summary)
-            write_json(folder.geojson, self._geojson(found, summary["hotspots"], slide.mpp), indent=-1)
-            write_text(folder.report, document.html())
-            write_json(folder.summary, summary)
-        return summary, document
+        if self.gate:
+            keep_tumour(slide, area, self.gate, log)
+        found = detect(slide, area, self.detector, self.tiling, self.threshold, log)
+        found = found.where(one_per_cell(found))
+        found = found.where(np.isin(found.classes, positions_in(self.classes, self.counted_classes)))
+        hotspots, quality = find_hotspots(centres(found.xyxy), area, self.settings), self._quality(slide, area)
+        doubts = self._all_doubts(hotspots[0], quality)
+        limits = {"the drawn region": regions, "the classifier's tumour": self.gate}
+        searched = " and ".join(name for name, limit in limits.items() if limit)
+        unlimited = [] if searched else ["All tissue was searched, not tumour alone. Limit it with region= or tumour=."]
+        summary = SlideSummary(
+            slide=slide.path.name,
+            mpp=slide.mpp,
+            searched=searched or "all tissue",
+            searched_annotations=regions.searched if regions else {},
+            other_annotations=regions.left_out if regions else {},
+            tissue_mm2=round(tissue_mm2, 4),
+            searched_mm2=round(area.mm2, 4),
+            threshold=self.threshold,
+            counted_classes=self.counted_classes,
+            mitoses=len(found.scores),
+            mitotic_count=hotspots[0].count,
+            mitotic_score=hotspots[0].mitotic_score,
+            cutoffs=self.settings.cutoffs,
+            hotspots=hotspots if len(found.scores) else [],
+            quality=quality,
+            learnt_from=learnt_from(self.detector),
+            settled=not doubts,
+            notes=[*unlimited, *doubts],
+        )
+        return SlideCount(summary, found, area, overview)
 
-    def _tiling(self) -> Tiling:
-        settings, own = self.settings, self.predictor.tiling
-        if not (mpp := settings.model_mpp or (own and own.mpp)):
-            raise UserError(
-                f"{settings.run}: was trained on whole images. Give the µm per pixel that it sees with model_mpp=."
-            )
-        side = self.predictor.spec.preprocessing.image_size
-        overlap = next(each for each in (settings.overlap, own.overlap if own else side // 8) if each is not None)
+    def _tiling_for(self, spec: ModelSpec) -> Tiling:
+        trained, side, overlap = spec.preprocessing.tiling, spec.preprocessing.image_size, self.settings.overlap
+        mpp = self.settings.model_mpp or (trained.mpp if trained else None)
+        if not mpp:
+            run = self.settings.run
+            raise UserError(f"{run}: was trained on whole images. Give the µm per pixel that it sees with model_mpp=.")
+        if overlap is None:
+            overlap = trained.overlap if trained else side // 8
         if 2 * overlap > side:
             raise UserError(f"overlap={overlap} is more than half of the run's tile of {side} px.")
         return Tiling(mpp, overlap, mpp)
 
-    def _gate(self, run: RunFolder, engine: Engine) -> Gate:
+    def _gate(self, run: RunFolder, loader: Loader) -> Gate:
         settings, spec = self.settings, run.read_spec()
-        wanted = {loose(settings.tumour_class)} if settings.tumour_class else _TUMOUR
+        wanted = {loose(settings.tumour_class)} if settings.tumour_class else TUMOUR_NAMES
         named = [at for at, name in enumerate(spec.classes) if loose(name) in wanted]
         if spec.task != "classification" or not named:
-            raise UserError(
-                f"tumour={run.path} must be a classifier, with tumour_class= one of {', '.join(spec.classes)}."
-            )
-        assert self.predictor.tiling
-        rest = named[0], settings.tumour_mpp or self.predictor.tiling.mpp, settings.tumour_threshold
-        self.identity["tumour"] = [run.digest(), *rest]
-        return Gate(load_predictor(run, settings.trust, engine, callers=thread_count()), *rest)
+            classes = ", ".join(spec.classes)
+            raise UserError(f"tumour={run.path} must be a classifier, with tumour_class= one of {classes}.")
+        gate = Gate(loader.load(run), named[0], settings.tumour_mpp or self.tiling.mpp, settings.tumour_threshold)
+        self.identity["tumour"] = [run.digest(), *gate[1:]]
+        return gate
 
     def _quality(self, slide: Slide, area: SearchedArea) -> Verdict | None:
         if not self.reference:
             return None
-        spots = 4 * np.argwhere(area.mask[::4, ::4])[:, ::-1] / area.scale
-        fields = slide_fields(slide, self.reference.scale, int(np.clip(_FIELDS_PER_MM2 * area.mm2, *_FIELDS)), spots)
-        return Judge([self.reference])([each.values for each in in_threads(describe_nuclei, fields)])
+        count = int(np.clip(_FIELDS_PER_MM2 * area.mm2, *_FIELDS))
+        fields = slide_fields(slide, self.reference.scale, count, area.spots())
+        return Judge([self.reference])([field.values for field in in_threads(describe_nuclei, fields)])
 
-    def _notes(self, top: Hotspot, quality: Verdict | None, limited: bool) -> list[str]:
-        notes = [RESEARCH_ONLY]
-        if not limited:
-            notes.append("All tissue was searched, not tumour alone. Limit it with region= or tumour=.")
+    def _all_doubts(self, top: Hotspot, quality: Verdict | None) -> list[str]:
+        doubts = list(self._doubts)
         if top.mitotic_score is None:
-            notes.append(
+            doubts.append(
                 f"No mitotic score: the counting circle holds {top.tissue_mm2:.2f} mm² of tissue, "
                 f"and a score takes {self.settings.least_tissue:g}."
             )
-        return [*notes, warning] if quality and (warning := quality.warning()) else notes
+        if quality and (warning := quality.warning()):
+            doubts.append(warning)
+        return doubts
 
-    def _geojson(self, found: Detections, hotspots: list[Hotspot], mpp: float) -> dict[str, Any]:
-        def feature(kind: str, name: str, ring: list[list[float]], measurements: dict[str, Any]) -> dict[str, Any]:
-            measured = {key: value for key, value in measurements.items() if value is not None}
-            properties = {"objectType": kind, "classification": {"name": name}, "measurements": measured}
-            return {
-                "type": "Feature",
-                "geometry": {"type": "Polygon", "coordinates": [[*ring, ring[0]]]},
-                "properties": properties,
-            }
 
-        features = [
-            feature(
-                "detection", self.predictor.spec.classes[k], [[x1, y1], [x2, y1], [x2, y2], [x1, y2]], {"score": score}
-            )
-            for (x1, y1, x2, y2), score, k in zip(
-                found.xyxy.tolist(), found.scores.tolist(), found.classes, strict=True
-            )
+def _counted_classes(spec: ModelSpec, settings: SlideSettings) -> tuple[list[str], list[str]]:
+    """The classes that are mitoses, and doubts about that."""
+    roles = stated_roles(spec.classes, spec.roles, settings.roles or {})
+    counted = roles.having("mitosis") or [name for name in spec.classes if roles[name] != "other"]
+    if not roles.having("mitosis"):
+        return counted, [f"No class is known to be a mitosis, so it counted {some(counted)}. To choose, set roles=."]
+    unsure = [name for name in spec.classes if name not in roles.stated] if len(spec.classes) > 1 else []
+    if unsure:
+        return counted, [
+            f"Only {some(counted)} was counted, going by the names. To confirm, {roles.how_to_state(unsure)}."
         ]
-        turns = np.linspace(0, 2 * np.pi, _CIRCLE_POINTS, endpoint=False)
-        circle = radius_of(COUNTING_MM2, mpp) * np.column_stack([np.cos(turns), np.sin(turns)])
-        for rank, each in enumerate(hotspots, start=1):
-            ring = np.add(circle, (each.x, each.y)).round(1).tolist()
-            features.append(feature("annotation", "Hotspot", ring, {"rank": rank, **msgspec.structs.asdict(each)}))
-        return {"type": "FeatureCollection", "features": features}
+    return counted, []

@@ -1,13 +1,15 @@
 """Samples and datasets. Boxes are x1, y1, x2, y2 in original pixels; classes are 0…K−1."""
 
-import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 import numpy as np
+
+from bench.core.files import digest_of
+from bench.core.roles import Role
 
 Task = Literal["detection", "classification"]
 SPLITS = ("train", "val", "test")
@@ -47,6 +49,11 @@ class Boxes:
         return self[~self.crowd]
 
     @staticmethod
+    def joined(parts: Sequence["Boxes"]) -> "Boxes":
+        columns = zip(*((part.xyxy, part.classes, part.crowd) for part in (Boxes.of(), *parts)), strict=True)
+        return Boxes(*map(np.concatenate, columns))
+
+    @staticmethod
     def of(xyxy: object = (), classes: object = (), crowd: object = None) -> "Boxes":
         indices = np.asarray(classes, np.int64)
         flags = np.zeros(len(indices), bool) if crowd is None else np.asarray(crowd, bool)
@@ -66,6 +73,8 @@ class Sample:
     diagnosis: str | None = None
     parent: str | None = None  # the id of the image that a crop was cut from
     source_id: int | str | None = None  # its id in a COCO file
+    source_classes: Mapping[int | str, str] | None = None  # that file's category ids; each split's file has its own
+    leaked: bool = False  # a copy of an image that was trained on or, in validation, of a test image too
     hard_negatives: np.ndarray | None = None  # boxes on look-alikes: worth training on, and never a target
     radius: float | None = None  # in pixels; where it is set, a hit is a centre this near, whatever the overlap
 
@@ -91,9 +100,14 @@ class Sample:
         return np.array([self.labels]) if isinstance(self.labels, int) else self.boxes.cells.classes
 
     @property
+    def image_id(self) -> str:
+        """Its own id, or that of the image that it was cut from."""
+        return self.parent or self.id
+
+    @property
     def unit(self) -> str:
         """What is kept together in splits and resampled together: the group, else the image."""
-        return f"image {self.parent or self.id}" if self.group is None else f"group {self.group}"
+        return f"image {self.image_id}" if self.group is None else f"group {self.group}"
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -113,19 +127,28 @@ class Dataset:
     synthetic: bool = False
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
-    source_classes: dict[int | str, str] = field(default_factory=dict)  # a COCO file's category ids
+    roles: dict[str, Role] = field(default_factory=dict)  # of the classes for which one is stated
 
     def split(self, name: str | None) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]
 
+    def with_samples(self, samples: Iterable[Sample]) -> "Dataset":
+        return replace(self, samples=tuple(samples))
+
+    def noting(self, *notes: str) -> "Dataset":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def validation(self) -> list[Sample]:
+        """The images that epochs, thresholds and recipes may be chosen on."""
+        return [sample for sample in self.split("val") if not sample.leaked]
+
     def fingerprints(self) -> dict[str, str]:
         """For each split, a hash of its ids, sizes, groups and labels. It needs no image, and ignores row order."""
-        rows = {
-            split: [self._row(sample) for sample in sorted(own, key=lambda sample: sample.id)]
-            for split in SPLITS
-            if (own := self.split(split))
-        }
-        return {split: hashlib.sha256(msgspec.json.encode(own)).hexdigest()[:32] for split, own in rows.items()}
+        fingerprints = {}
+        for split in SPLITS:
+            if samples := sorted(self.split(split), key=lambda sample: sample.id):
+                fingerprints[split] = digest_of([self._row(sample) for sample in samples])
+        return fingerprints
 
     def _row(self, sample: Sample) -> tuple:
         row = (sample.id, sample.size, sample.group, sample.domain, self._labels_by_name(sample))

@@ -13,6 +13,10 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
 def some(items: Iterable[object], limit: int = 3) -> str:
     """The first few items, and how many more there are."""
     names = [str(item) for item in items]
@@ -22,5 +26,8 @@ def some(items: Iterable[object], limit: int = 3) -> str:
 
 def counted(number: int, noun: str) -> str:
     """'1 box', '2 boxes'."""
-    ending = "" if number == 1 else "es" if noun.endswith(("x", "s")) else "s"
-    return f"{number:,} {noun}{ending}"
+    if number == 1:
+        return f"1 {noun}"
+    if noun.endswith("y"):
+        return f"{number:,} {noun[:-1]}ies"
+    return f"{number:,} {noun}{'es' if noun.endswith(('x', 's')) else 's'}"

@@ -1,7 +1,9 @@
 """Reading users' files with clear errors, and writing ours so that no half-written file is ever seen."""
 
 import csv
+import functools
 import gzip
+import hashlib
 import json
 import os
 import uuid
@@ -21,11 +23,71 @@ from bench.core.errors import UserError
 T = TypeVar("T")
 
 MAX_FILE_BYTES = 2**30
+RECORDS_FOLDER = ".cellbench"  # in an `out`: which files are a command's own
 _GZIP = zlib.MAX_WBITS | 16
 
 
 def cache_root() -> Path:
     return Path(os.environ.get("BENCH_CACHE") or platformdirs.user_cache_dir("cellbench"))
+
+
+def private_cache(name: str) -> Path:
+    """A folder of the cache that only this user can open."""
+    return _private_folder(os.environ.get("BENCH_CACHE"), name)
+
+
+@functools.cache
+def _private_folder(setting: str | None, name: str) -> Path:
+    folder = cache_root() / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
+    except OSError as error:
+        raise UserError(
+            f"{folder}: cannot hold the cache ({error.strerror}). Set BENCH_CACHE to your own folder."
+        ) from error
+    return folder
+
+
+def _as_stored(value: Any) -> Any:
+    """A class whose stored form differs from its fields has `as_stored` and `from_stored`."""
+    return value.as_stored()
+
+
+def _from_stored(kind: Any, stored: Any) -> Any:
+    try:
+        return stored if isinstance(stored, kind) else kind.from_stored(stored)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        raise ValueError(f"{place.rstrip('`')}: {problem}".removeprefix(": ")) from error
+
+
+def to_plain(value: object) -> Any:
+    """As the dicts, lists and numbers that its JSON would hold."""
+    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_as_stored))
+
+
+def from_plain(plain: object, kind: type[T]) -> T:
+    return msgspec.convert(plain, kind, dec_hook=_from_stored)
+
+
+def typed(config: object, kind: type[T]) -> T:
+    """The user's settings."""
+    try:
+        return from_plain(config, kind)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        raise UserError(f"{place.rstrip('`') or 'The settings'}: {problem}. --cfg job shows the settings.") from error
+
+
+def digest_of(value: object) -> str:
+    """Of anything that can be stored as JSON."""
+    return hashlib.sha256(msgspec.json.encode(value, enc_hook=_as_stored)).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -54,8 +116,9 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Every value stays text, so that a class named `no` or `010` keeps its name."""
     try:
-        content = yaml.safe_load(read_text(path))
+        content = yaml.load(read_text(path), yaml.BaseLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""
@@ -67,7 +130,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def decode_json(text: str, kind: type[T], path: Path, expected: str) -> T:
     try:
-        return msgspec.json.decode(text, type=kind, strict=False)
+        return msgspec.json.decode(text, type=kind, strict=False, dec_hook=_from_stored)
     except (msgspec.ValidationError, RecursionError) as error:
         raise UserError(f"{path}: is not {expected}: {error}.") from error
     except msgspec.DecodeError as error:
@@ -128,7 +191,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: object, indent: int = 1) -> None:
-    write_bytes(path, msgspec.json.format(msgspec.json.encode(content), indent=indent) + b"\n")
+    write_bytes(path, msgspec.json.format(msgspec.json.encode(content, enc_hook=_as_stored), indent=indent) + b"\n")
 
 
 @contextmanager

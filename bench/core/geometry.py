@@ -29,5 +29,13 @@ def squares_around(boxes: np.ndarray, size: tuple[int, int], margin: float) -> l
     return list(map(tuple, np.hstack([start, np.minimum(start + side, size)]).astype(int).tolist()))
 
 
+def turned(boxes: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """The upright boxes around these, once each is rotated about its centre."""
+    cos, sin = np.abs(np.cos(np.radians(degrees)))[:, None], np.abs(np.sin(np.radians(degrees)))[:, None]
+    halves = (boxes[:, 2:] - boxes[:, :2]) / 2
+    reach = halves * cos + halves[:, ::-1] * sin
+    return np.hstack([centres(boxes) - reach, centres(boxes) + reach]).round(6)
+
+
 def contains(boxes: np.ndarray, points: np.ndarray) -> np.ndarray:
     return np.asarray(((points >= boxes[..., :2]) & (points <= boxes[..., 2:])).all(axis=-1))

@@ -1,14 +1,19 @@
 """What `bench` knows of a model. `zoo.base` holds the classes that implement it."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 
 from bench.core.dataset import Task
 from bench.core.protocol import Protocol
+from bench.core.roles import Role
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+Kind = Literal["whole_image", "tiled", "two_stage", "ensemble"]
+FolderName = Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9-]*\Z")]
+Colour = tuple[float, float, float]
 
 
 class Targets(NamedTuple):
@@ -51,32 +56,40 @@ class Preprocessing(msgspec.Struct, frozen=True):
     pad_to: int = 32  # both sides are padded to a multiple of this
     stain: StainTarget | None = None
     tiling: Tiling | None = None
+    lamp: Colour | None = None  # the bare slide's usual colour, to which each image's is brought
+    field_aspect: float | None = None  # of the training fields; an eyepiece's circle is cut out and fitted into that
 
 
-CASCADE = "cascade"  # the family of a run that is made of two runs
-
-
-class CascadeArguments(msgspec.Struct, frozen=True):
+class TwoStageArguments(msgspec.Struct, frozen=True):
     proposal_threshold: float
     margin: float  # around each proposal, as a share of its long side
     classifier_weight: float  # in the geometric mean of the two scores
+    renamed: tuple[str, ...] = ()  # the detector's classes that the classifier names; with none, it confirms all
 
 
 class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
-    """`model.json`: plain data that is enough to build a model again."""
+    """`model.json`: plain data that is enough to build a pipeline again.
 
-    FORMAT: ClassVar[int] = 1
-    format: int = 1
+    A run that is made of other runs lists their folders, and repeats the preprocessing and limits of the first.
+    """
+
+    FORMAT: ClassVar[int] = 2
+    format: int = 2
     name: str
-    family: str
-    arguments: dict[str, Any]
+    kind: Kind = "whole_image"
+    members: tuple[FolderName, ...] = ()
+    family: str = ""
+    arguments: dict[str, Any] = {}
     task: Task
     classes: tuple[str, ...]
     preprocessing: Preprocessing
     limits: Limits
     threshold: float | None = None
     pretraining: Pretraining = Pretraining()
+    roles: dict[str, Role] = {}  # of the classes for which the dataset stated one
 
-    def counts_from(self, chosen: float | None) -> float:
+    def counts_from(self, chosen: float | None = None) -> float:
         """The confidence that the user has chosen, else the model's own, else the protocol's fixed one."""
-        return next(each for each in (chosen, self.threshold, Protocol().fixed_threshold) if each is not None)
+        if chosen is not None:
+            return chosen
+        return Protocol().fixed_threshold if self.threshold is None else self.threshold

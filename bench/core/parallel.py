@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -18,6 +18,11 @@ def core_count() -> int:
 
 def thread_count() -> int:
     return min(_MOST_THREADS, core_count())
+
+
+def evenly(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` of them, spread over all."""
+    return [items[at * len(items) // count] for at in range(count)] if len(items) > count else list(items)
 
 
 def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> Iterator[R]:

@@ -1,9 +1,9 @@
 """What every model ends in, and its file format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,11 +22,13 @@ class Detections(NamedTuple):
     xyxy: np.ndarray
     scores: np.ndarray
     classes: np.ndarray
-    stages: np.ndarray | None = None  # a cascade's two scores for each box
+    stages: np.ndarray | None = None  # a two-stage pipeline's two scores for each box
+    probabilities: np.ndarray | None = None  # of every class, where a classifier has named the box; else NaN
 
     def where(self, keep: np.ndarray | slice) -> "Detections":
         stages = None if self.stages is None else self.stages[keep]
-        return Detections(self.xyxy[keep], self.scores[keep], self.classes[keep], stages)
+        probabilities = None if self.probabilities is None else self.probabilities[keep]
+        return Detections(self.xyxy[keep], self.scores[keep], self.classes[keep], stages, probabilities)
 
     def moved(self, offset: Sequence[float]) -> "Detections":
         return self._replace(xyxy=self.xyxy + np.tile(offset, 2))
@@ -63,8 +65,29 @@ class Predictions:
     def detections(self, ids: Sequence[str]) -> list[Detections]:
         return [found for name in ids if isinstance(found := self.images[name], Detections)]
 
+    def only(self, ids: Iterable[str]) -> "Predictions":
+        return Predictions(self.task, self.classes, {name: self.images[name] for name in ids})
+
     def rounded(self) -> "Predictions":
         return Predictions(self.task, self.classes, {name: rounded(found) for name, found in self.images.items()})
+
+    def to_dataframe(self) -> Any:
+        """A pandas table: a row for each box, or one for each image with the probability of every class."""
+        import pandas
+
+        if self.task == "classification":
+            table = pandas.DataFrame(list(self.images.values()), columns=self.classes)
+            named = pandas.DataFrame(
+                {"file": list(self.images), "class": table.idxmax(axis=1), "score": table.max(axis=1)}
+            )
+            return named.join(table.add_prefix("p_"))
+        per_image = self.detections(list(self.images))
+        found, files = (
+            Detections.joined(per_image),
+            np.repeat(list(self.images), [len(one.scores) for one in per_image]),
+        )
+        columns = {"file": files, "class": np.array(self.classes)[found.classes], "score": found.scores}
+        return pandas.DataFrame(columns | dict(zip(("x1", "y1", "x2", "y2"), found.xyxy.T, strict=True)))
 
     def save(self, path: Path) -> None:
         images = [

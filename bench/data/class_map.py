@@ -14,18 +14,28 @@ from bench.data.collector import relabelled
 ClassMap = Mapping[str | int, str | None]
 
 
-def check_class_map(class_map: ClassMap, classes: Iterable[str]) -> None:
+def check_names(key: str, named: Iterable[str | int], classes: Iterable[str]) -> None:
     known = {loose(name): name for name in classes}
-    if unknown := [name for name in class_map if loose(str(name)) not in known]:
-        raise UserError(f"class_map names {some(unknown)}, but the classes are {list(known.values())}. Correct it.")
+    if unknown := [name for name in named if loose(str(name)) not in known]:
+        raise UserError(f"{key} names {some(unknown)}, but the classes are {list(known.values())}. Correct it.")
 
 
 def map_labels(dataset: Dataset, class_map: ClassMap) -> Dataset:
     classes, new_index = map_classes(dataset.classes, class_map)
-    samples = tuple(new for sample in dataset.samples if (new := relabelled(sample, new_index)).labels is not None)
-    renamed = {loose(old): classes[k] for old, k in zip(dataset.classes, new_index, strict=True) if k >= 0}
-    source_classes = {key: renamed.get(loose(name), name) for key, name in dataset.source_classes.items()}
-    return replace(dataset, classes=classes, samples=samples, source_classes=source_classes)
+    new_name = {old: classes[index] for old, index in zip(dataset.classes, new_index, strict=True) if index >= 0}
+    by_spelling = {loose(old): new for old, new in new_name.items()}
+    numberings = {id(sample.source_classes): sample.source_classes or {} for sample in dataset.samples}
+    renumbered = {
+        key: {number: by_spelling.get(loose(name), name) for number, name in numbering.items()}
+        for key, numbering in numberings.items()
+    }
+    samples = [
+        replace(relabelled(sample, new_index), source_classes=renumbered[id(sample.source_classes)])
+        for sample in dataset.samples
+    ]
+    roles_of = {new: {dataset.roles.get(old) for old in new_name if new_name[old] == new} for new in classes}
+    roles = {name: role for name, merged in roles_of.items() if len(merged) == 1 and (role := merged.pop())}
+    return replace(dataset, classes=classes, roles=roles).with_samples(s for s in samples if s.labels is not None)
 
 
 def join_datasets(first: Dataset, second: Dataset) -> Dataset:

@@ -20,6 +20,9 @@ _WORDING = {
     "no_image": ("label file", "with no image left out"),
     "listed_twice": ("image", "listed in two splits, kept only in the later one"),
     "unlisted": ("image", "in no split left out"),
+    "unused": ("picture", "that the labels don't name, or in a format that cannot be read, left out"),
+    "not_an_image": ("file", "of another kind than an image left out"),
+    "turned": ("rotated box", "taken as the upright box around it"),
 }
 
 
@@ -48,12 +51,16 @@ class Collector:
     def add(self, sample: Sample, clip: bool = True) -> None:
         """Where an image is listed again, test wins over validation, and validation over training."""
         if earlier := self._samples.get(sample.id):
+            if not self._has_same_labels(earlier, sample, clip):
+                raise UserError(f"{self.source}: labels {sample.id} twice, and differently. Keep one of the two.")
             if earlier.split != sample.split:
                 self.findings.append(Finding("listed_twice", sample.id))
                 later = max(earlier.split, sample.split, key=(None, *SPLITS).index)
                 self._samples[sample.id] = replace(earlier, split=later)
         elif isinstance(sample.labels, Boxes):
-            self._samples[sample.id] = replace(sample, labels=self._repaired(sample, clip))
+            boxes, findings = _repaired(sample, clip)
+            self._samples[sample.id] = replace(sample, labels=boxes)
+            self.findings += findings
         else:
             self._samples[sample.id] = sample
 
@@ -72,20 +79,28 @@ class Collector:
         notes = (*describe(self.findings), *self.notes)
         return Dataset(name, task, tuple(names), tuple(samples), findings=tuple(self.findings), notes=notes)
 
-    def _repaired(self, sample: Sample, clip: bool) -> Boxes:
-        boxes = sample.boxes
-        xyxy = np.clip(boxes.xyxy, 0, sample.size * 2) if clip else boxes.xyxy
-        solid = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
-        rows = list(zip(*xyxy.T.tolist(), boxes.classes.tolist(), boxes.crowd.tolist(), strict=True))
-        if len(set(rows)) == len(rows) and solid.all() and np.array_equal(xyxy, boxes.xyxy):
-            return boxes
-        first: dict[tuple, int] = {}
-        unique = np.array([first.setdefault(row, at) == at for at, row in enumerate(rows)])
-        faults = {"clipped": solid & (xyxy != boxes.xyxy).any(axis=1), "empty_box": ~solid, "repeated": solid & ~unique}
-        for kind, faulty in faults.items():
-            if count := int(np.count_nonzero(faulty)):
-                self.findings.append(Finding(kind, sample.id, count))
-        return replace(boxes, xyxy=xyxy)[solid & unique]
+    @staticmethod
+    def _has_same_labels(earlier: Sample, again: Sample, clip: bool) -> bool:
+        if not isinstance(again.labels, Boxes):
+            return earlier.labels == again.labels
+        return set(_rows(earlier.boxes)) == set(_rows(_repaired(again, clip)[0]))
+
+
+def _rows(boxes: Boxes) -> list[tuple]:
+    return list(zip(*boxes.xyxy.T.tolist(), boxes.classes.tolist(), boxes.crowd.tolist(), strict=True))
+
+
+def _repaired(sample: Sample, clip: bool) -> tuple[Boxes, list[Finding]]:
+    boxes = replace(sample.boxes, xyxy=np.clip(sample.boxes.xyxy, 0, sample.size * 2)) if clip else sample.boxes
+    solid, rows = (boxes.xyxy[:, 2:] > boxes.xyxy[:, :2]).all(axis=1), _rows(boxes)
+    if len(set(rows)) == len(rows) and solid.all() and np.array_equal(boxes.xyxy, sample.boxes.xyxy):
+        return boxes, []
+    first: dict[tuple, int] = {}
+    unique = np.array([first.setdefault(row, at) == at for at, row in enumerate(rows)])
+    clipped = (boxes.xyxy != sample.boxes.xyxy).any(axis=1)
+    faults = {"clipped": solid & clipped, "empty_box": ~solid, "repeated": solid & ~unique}
+    findings = [Finding(kind, sample.id, int(faulty.sum())) for kind, faulty in faults.items() if faulty.any()]
+    return boxes[solid & unique], findings
 
 
 def relabelled(sample: Sample, new_index: np.ndarray) -> Sample:
@@ -107,7 +122,7 @@ def finding_counts(findings: Iterable[Finding]) -> Counter[str]:
 def describe(findings: list[Finding]) -> list[str]:
     totals = finding_counts(findings)
     return [
-        f"{counted(totals[kind], noun)} {fate}: {some((each.id for each in findings if each.kind == kind), 2)}."
+        f"{counted(totals[kind], noun)} {fate}: {some((found.id for found in findings if found.kind == kind), 2)}."
         for kind, (noun, fate) in _WORDING.items()
         if totals[kind]
     ]

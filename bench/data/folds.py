@@ -5,11 +5,11 @@ from pathlib import Path
 
 from bench.core.dataset import Dataset, Sample
 from bench.core.errors import UserError, counted
-from bench.data.settings import DatasetSettings
+from bench.data.settings import SplitSettings
 from bench.data.splits import Links, Split, blocks, load_splits, partition
 
 
-def make_folds(dataset: Dataset, cv: int | str, settings: DatasetSettings, links: Links) -> list[Split]:
+def make_folds(dataset: Dataset, cv: int | str, settings: SplitSettings, links: Links) -> list[Split]:
     if settings.split_file:
         folds = load_splits(Path(settings.split_file).expanduser())
         if len(folds) < 2 or cv not in ("domain", len(folds)):
@@ -25,7 +25,8 @@ def make_folds(dataset: Dataset, cv: int | str, settings: DatasetSettings, links
         tested = {block[sample.id] for sample in test}  # a patient who was seen in two labs must not train for either
         rest = [sample for sample in samples if block[sample.id] not in tested]
         train, val = partition(rest, [1 - settings.val_share, settings.val_share], class_count, seed, links)
-        folds.append(Split(*([sample.id for sample in part] for part in (train, val, test))))
+        train_ids, val_ids, test_ids = ([sample.id for sample in part] for part in (train, val, test))
+        folds.append(Split(train_ids, val_ids, test_ids))
     return folds
 
 

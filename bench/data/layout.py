@@ -2,27 +2,38 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from bench.core.dataset import ImageRef, Sample
+from bench.core.errors import UserError
 from bench.core.names import nfc
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"})
+IMAGE_SUFFIXES = frozenset({
+    ".jpg", ".jpeg", ".jfif", ".jpe", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif", ".hif",
+    ".avif", ".gif",
+})  # fmt: skip
+SLIDE_SUFFIXES = frozenset({".svs", ".mrxs", ".ndpi", ".dcm", ".vms", ".vmu", ".scn", ".bif", ".svslide", ".czi"})
+# Pictures that cannot be decoded here. They are named wherever they are met, never passed over in silence.
+OTHER_PICTURE_SUFFIXES = frozenset({
+    ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".jp2", ".jxl", ".ppm", ".pgm", ".psd", ".nd2",
+    ".lif", ".oir", ".vsi", ".zvi", ".lsm",
+})  # fmt: skip
 _SPLIT_WORDS = {
     "train": "train", "training": "train", "trainval": "train",
     "val": "val", "valid": "val", "validation": "val",
     "test": "test", "testing": "test",
 }  # fmt: skip
-_FOLDER_FILLER = re.compile(r"images?|imgs?|labels?|annotations?|data|set|[\s_-]", re.IGNORECASE)
+_FOLDER_FILLER = re.compile(r"images?|imgs?|labels?|annotations?|^obj|data|set|[\s_-]", re.IGNORECASE)
+_CLUTTER = {"__macosx", "@eadir", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "icon\r"}
 
 
 def fold_name(name: str) -> str:
-    """File names compare as they do on Windows and macOS."""
-    return nfc(name).casefold()
+    """File names compare as they do on Windows and macOS, and whether or not a web tool has percent-encoded them."""
+    return nfc(unquote(name)).casefold()
 
 
 def typed_path(text: str) -> Path:
@@ -44,21 +55,28 @@ def split_in(folder: Path, file_name: str = "") -> str | None:
 
 
 def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in {"__MACOSX", "@eaDir"}
+    return name.startswith(".") or name.casefold() in _CLUTTER
 
 
-def walk(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
-    """Files with these endings at any depth, in name order."""
-    ancestors: dict[str, frozenset[str]] = {}
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        above, real = ancestors.get(str(Path(parent).parent), frozenset()), os.path.realpath(parent)
-        ancestors[str(Path(parent))] = above | {real}
-        if real in above:  # a link back up
-            folders.clear()
-            continue
-        folders[:] = sorted(name for name in folders if not is_clutter(name))
-        paths = (Path(parent, name) for name in sorted(files) if not is_clutter(name))
-        yield from (path for path in paths if path.suffix.lower() in suffixes)
+def walk(folder: Path, suffixes: Collection[str] | None = None, above: tuple[str, ...] = ()) -> Iterator[Path]:
+    """Files with these endings at any depth: each folder's own in name order, then those of its subfolders."""
+    real = os.path.realpath(folder)
+    if real in above or not folder.is_dir():  # a link back up
+        return
+    try:
+        with os.scandir(folder) as scan:
+            entries = sorted((entry for entry in scan if not is_clutter(entry.name)), key=lambda entry: entry.name)
+        subfolders = [entry for entry in entries if entry.is_dir()]
+    except OSError as error:
+        raise UserError(f"{folder}: cannot be read ({error.strerror}). Mend its permissions, or move it.") from error
+    for entry in entries:
+        suffix = Path(entry.name).suffix.lower()
+        if entry.is_symlink() and not suffix and not Path(entry).exists():
+            raise UserError(f"{entry.path}: is a link to something that is not there. Mend or remove it.")
+        if not entry.is_dir() and (suffixes is None or suffix in suffixes):
+            yield folder / entry.name
+    for entry in subfolders:
+        yield from walk(folder / entry.name, suffixes, (*above, real))
 
 
 class Layout:
@@ -72,7 +90,8 @@ class Layout:
         """The path as the disk spells it, whatever its letter case and Unicode form."""
         if path.exists():
             return path
-        if path.parent == path or not (parent := self.existing(path.parent)) or not parent.is_dir():
+        parent = None if path.parent == path else self.existing(path.parent)
+        if not parent or not parent.is_dir():
             return None
         if (parent / path.name).exists():
             return parent / path.name
@@ -85,12 +104,13 @@ class Layout:
         found = self.existing(folder)
         return list(walk(found, IMAGE_SUFFIXES)) if found else []
 
+    @cached_property
+    def all_images(self) -> list[Path]:
+        return self.images_under(self.root)
+
     def image(self, path: Path) -> Path | None:
         found = self.existing(path)
         return found if found and found.is_file() else None
-
-    def images_with_stem(self, stem: str) -> list[Path]:
-        return self._by_stem.get(fold_name(stem), [])
 
     def id_of(self, path: Path) -> str:
         return nfc(Path(os.path.relpath(path, self.root)).as_posix())
@@ -110,13 +130,6 @@ class Layout:
 
         path = sample.image.path
         return describe(path).mpp if path.suffix.lower() in (".tif", ".tiff") and path.exists() else None
-
-    @cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
-        index = defaultdict(list)
-        for path in self.images_under(self.root):
-            index[fold_name(path.stem)].append(path)
-        return index
 
 
 class ListedLayout(Layout):

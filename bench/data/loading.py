@@ -1,42 +1,25 @@
-"""From settings to a dataset: find or fetch it, read it, name its patients, and split it."""
+"""From settings to a dataset: read it, name its patients, and split it."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from bench.core.dataset import Dataset
+from bench.core.dataset import Dataset, Finding, Sample
 from bench.core.errors import UserError, counted, some
+from bench.core.roles import roles_by_class
 from bench.data import splits
-from bench.data.class_map import check_class_map, map_labels
-from bench.data.coco import read_coco
-from bench.data.copies import Signatures, leak_notes
+from bench.data.class_map import check_names, map_labels
+from bench.data.collector import describe
+from bench.data.copies import Signatures, with_leaks_marked
 from bench.data.crops import cell_crops
-from bench.data.demo import demo_folder
-from bench.data.download import download, download_images, how_to_get
-from bench.data.folders import read_folders
-from bench.data.layout import Layout, fold_name, walk
-from bench.data.leukocytes import read_wbcatt, read_zheng
+from bench.data.foreign import formats_in
+from bench.data.layout import IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES, SLIDE_SUFFIXES, Layout, walk
+from bench.data.locating import locate
 from bench.data.metadata import from_pattern, from_table
-from bench.data.midog import read_midog
-from bench.data.pcmmd import read_pcmmd
-from bench.data.pcmmd_cells import read_pcmmd_cells
 from bench.data.resolution import with_resolutions
-from bench.data.settings import DatasetSettings, DataSource
-from bench.data.voc import read_voc
-from bench.data.yolo import read_yolo
+from bench.data.settings import DatasetSettings, DataSource, LabelSettings
 
-_READERS: dict[str, Callable[[Path, Layout, DatasetSettings], Dataset]] = {
-    "yolo": read_yolo,
-    "demo": read_yolo,
-    "voc": read_voc,
-    "coco": read_coco,
-    "pcmmd": read_pcmmd,
-    "folders": read_folders,
-    "wbcatt": read_wbcatt,
-    "zheng": read_zheng,
-    "pcmmd_cells": read_pcmmd_cells,
-    "midog": read_midog,
-}
+MakeLayout = Callable[[Path, bool], Layout]
 
 
 def load_dataset(source: DataSource, check_copies: bool = False) -> Dataset:
@@ -44,99 +27,110 @@ def load_dataset(source: DataSource, check_copies: bool = False) -> Dataset:
     return split_dataset(read_dataset(source), source.dataset, check_copies)
 
 
-def read_dataset(source: DataSource, make_layout: Callable[[Path, bool], Layout] = Layout) -> Dataset:
+def read_dataset(source: DataSource, make_layout: MakeLayout = Layout, labels_only: bool = False) -> Dataset:
     """With only the splits that its files give."""
-    settings = source.dataset
-    path = locate(source)
+    settings, path = source.dataset, locate(source, labels_only)
     root = path if path.is_dir() else path.parent
     if path.suffix == ".json" and root.name.lower() == "annotations":  # the images are in a folder beside it
         root = root.parent
-    layout = make_layout(root, settings.orientation == "shown")
-    dataset = with_resolutions(_READERS[settings.format](path, layout, settings), layout, settings)
-    samples, notes = list(dataset.samples), list(dataset.notes)
-    if settings.expected_images not in (None, len(samples)):
-        notes.append(f"This copy has {counted(len(samples), 'image')}; the release has {settings.expected_images:,}.")
-    if settings.pattern:
-        samples = from_pattern(samples, settings.pattern)
-    if settings.metadata:
-        table = Path(settings.metadata).expanduser()
-        samples = from_table(samples, root / table if settings.synthetic or not table.exists() else table)
-    if settings.val_groups or settings.test_groups:
-        samples = splits.by_named_groups(samples, settings)
-    if settings.domain:
-        domains = sorted({sample.domain for sample in samples if sample.domain})
-        if not (samples := [sample for sample in samples if sample.domain == settings.domain]):
-            raise UserError(f"dataset.domain={settings.domain}: the domains of {dataset.name} are {domains}.")
-    dataset = replace(dataset, samples=tuple(samples), notes=tuple(notes), synthetic=settings.synthetic)
-    if settings.class_map:
-        check_class_map(settings.class_map, dataset.classes)
-        dataset = map_labels(dataset, settings.class_map)
-    dataset = cell_crops(dataset) if settings.crops else dataset
+    layout = make_layout(root, settings.labels.orientation == "shown")
+    dataset = replace(_read(path, layout, settings), synthetic=settings.synthetic)
+    if settings.release.expected_images is None:
+        dataset = dataset if labels_only else _with_unused_pictures(dataset, path, layout)
+    elif settings.release.expected_images != len(dataset.samples):
+        has, expected = counted(len(dataset.samples), "image"), settings.release.expected_images
+        dataset = dataset.noting(f"This copy has {has}; the release has {expected:,}.")
+    dataset = with_resolutions(dataset, layout, settings.resolution)
+    dataset = _with_classes_settled(_with_groups(dataset, root, settings), settings.labels)
     # One order for all readers and splits: it breaks ties between equal scores, and pairs images in comparisons.
-    return replace(dataset, samples=tuple(sorted(dataset.samples, key=lambda sample: sample.id)))
+    return dataset.with_samples(sorted(dataset.samples, key=lambda sample: sample.id))
 
 
 def split_dataset(dataset: Dataset, settings: DatasetSettings, check_copies: bool = False) -> Dataset:
-    if settings.split_file:
-        file = Path(settings.split_file).expanduser()
+    if settings.splits.split_file:
+        file, fold = Path(settings.splits.split_file).expanduser(), settings.splits.fold
         folds = splits.load_splits(file)
-        if not 1 <= settings.fold <= len(folds):
-            raise UserError(f"fold={settings.fold}: {file} holds {counted(len(folds), 'fold')}.")
-        dataset = splits.apply_split(dataset, folds[settings.fold - 1], file)
-    if settings.download_size and (missing := [s.id for s in dataset.samples if not s.image.path.exists()]):
-        raise UserError(
-            f"{dataset.name} lacks {counted(len(missing), 'image')}: {some(missing)}. Add them, or fetch its "
-            f"{settings.download_size} with download=true."
-        )
+        if not 1 <= fold <= len(folds):
+            raise UserError(f"fold={fold}: {file} holds {counted(len(folds), 'fold')}.")
+        dataset = splits.apply_split(dataset, folds[fold - 1], file)
+    if settings.release.download_size:
+        _require_images(dataset, settings.release.download_size)
     complete = splits.is_complete(dataset)
     copies = Signatures(dataset.samples).copies() if check_copies or not complete else []
     if not complete:
-        dataset = splits.complete_splits(dataset, settings, [(copy.first.id, copy.second.id) for copy in copies])
-    return replace(dataset, notes=(*dataset.notes, *splits.grouping_notes(dataset), *leak_notes(dataset, copies)))
+        dataset = splits.complete_splits(dataset, settings.splits, [copy.ids for copy in copies])
+    return with_leaks_marked(dataset.noting(*splits.grouping_notes(dataset)), copies)
 
 
 def only_tested(dataset: Dataset, settings: DatasetSettings, whole: bool) -> Dataset:
     """All images as the test split, or those that training would test on. A given one needs no other to be made."""
-    given = [] if settings.split_file else dataset.split("test") or dataset.split("val")
+    given = [] if settings.splits.split_file else dataset.split("test") or dataset.split("val")
     samples = dataset.samples if whole else given or split_dataset(dataset, settings).split("test")
-    return replace(dataset, samples=tuple(replace(sample, split="test") for sample in samples))
+    return dataset.with_samples(replace(sample, split="test", leaked=False) for sample in samples)
 
 
-def locate(source: DataSource) -> Path:
-    """The dataset's file or top folder, downloaded first if need be."""
-    settings = source.dataset
-    if settings.synthetic:
-        return demo_folder()
-    if settings.path:
-        path = Path(settings.path).expanduser()
-        if not path.exists() and not (path := Path(source.data_root).expanduser() / path).exists():
-            raise UserError(f"dataset.path={settings.path}: there is no such file or folder.")
-        return _marked(path, settings)
-    if not settings.folders:
-        raise UserError(f"dataset={settings.name} needs dataset.path=<your folder>.")
-    root = Path(source.data_root).expanduser()
-    present = [path for name in settings.folders for path in sorted(root.glob(name)) if any(path.glob("[!.]*"))]
-    target = present[0] if present else root / settings.folders[0]
-    if not present:
-        if source.download is None and settings.download_size:
-            raise UserError(
-                f"{settings.name} is not in {root}. To fetch its {settings.download_size}, add download=true. "
-                f"Or: {how_to_get(settings, target)}"
-            )
-        if source.download is False or not settings.downloads:
-            raise UserError(f"{settings.name} is not in {root}. {how_to_get(settings, target)}")
-        download(settings, target)
-    found = _marked(target, settings)
-    if source.download and settings.image_address:
-        download_images(settings, found)
-    return found
+def _read(path: Path, layout: Layout, settings: DatasetSettings) -> Dataset:
+    try:
+        return settings.reader.read(path, layout, settings)
+    except UserError as error:
+        found = [] if settings.release.folders else formats_in(path)
+        if not found or any(settings.format in kind.readers for kind in found):
+            raise
+        if path.is_dir() and not found[0].readers and "table (" in found[0].description:
+            raise  # a table beside the labels is no sign of another format
+        raise UserError(
+            f"{path}: holds {found[0].description}, which dataset={settings.format} doesn't read. {found[0].advice}"
+        ) from error
 
 
-def _marked(path: Path, settings: DatasetSettings) -> Path:
-    if not settings.marker or path.is_file():
-        return path
-    marker = Path(settings.marker)
-    found = [file for file in walk(path, {marker.suffix}) if fold_name(file.name) == fold_name(marker.name)]
-    if not found:
-        raise UserError(f"{path}: holds no {marker}, so it is not a whole copy. {how_to_get(settings, path)}")
-    return min(found, key=lambda file: len(file.parts)).parents[len(marker.parts) - 1]
+def _with_unused_pictures(dataset: Dataset, path: Path, layout: Layout) -> Dataset:
+    """In the folder that was given; or, where a file was given, beside the images that it names."""
+    folders = {path} if path.is_dir() else {sample.image.path.parent for sample in dataset.samples}
+    folders = {folder for folder in folders if folders.isdisjoint(folder.parents)}
+    pictures = IMAGE_SUFFIXES | OTHER_PICTURE_SUFFIXES | SLIDE_SUFFIXES
+    named = {layout.id_of(sample.image.path) for sample in dataset.samples} | {found.id for found in dataset.findings}
+    files = (layout.id_of(file) for folder in sorted(folders) for file in walk(folder, pictures))
+    unused = [Finding("unused", name) for name in files if name not in named]
+    return replace(dataset, findings=(*dataset.findings, *unused)).noting(*describe(unused))
+
+
+def _with_groups(dataset: Dataset, root: Path, settings: DatasetSettings) -> Dataset:
+    samples, groups = list(dataset.samples), settings.groups
+    if groups.pattern:
+        samples = from_pattern(samples, groups.pattern)
+    if groups.metadata:
+        table = Path(groups.metadata).expanduser()
+        samples, notes = from_table(samples, root / table if settings.synthetic or not table.exists() else table)
+        dataset = dataset.noting(*notes)
+    if settings.splits.val_groups or settings.splits.test_groups:
+        samples = splits.by_named_groups(samples, settings.splits)
+    return dataset.with_samples(_of_domain(samples, groups.domain, dataset.name) if groups.domain else samples)
+
+
+def _of_domain(samples: list[Sample], domain: str, name: str) -> list[Sample]:
+    if kept := [sample for sample in samples if sample.domain == domain]:
+        return kept
+    domains = sorted({sample.domain for sample in samples if sample.domain})
+    raise UserError(f"dataset.domain={domain}: the domains of {name} are {domains}.")
+
+
+def _with_classes_settled(dataset: Dataset, labels: LabelSettings) -> Dataset:
+    """A role may be stated under a class's name before or after `class_map`."""
+    stated, read_classes = labels.roles or {}, dataset.classes
+    dataset = replace(dataset, roles=dataset.roles | roles_by_class(read_classes, stated))
+    if labels.class_map:
+        check_names("class_map", labels.class_map, read_classes)
+        dataset = map_labels(dataset, labels.class_map)
+    if not labels.classes:  # else they may have been given new names
+        check_names("dataset.roles", stated, (*read_classes, *dataset.classes))
+    dataset = replace(dataset, roles=dataset.roles | roles_by_class(dataset.classes, stated))
+    return cell_crops(dataset) if labels.crops else dataset
+
+
+def _require_images(dataset: Dataset, download_size: str) -> None:
+    paths = {sample.id: sample.image.path for sample in dataset.samples}
+    if missing := [name for name, path in paths.items() if not path.exists() or not path.stat().st_size]:
+        raise UserError(
+            f"{dataset.name} lacks {counted(len(missing), 'image')}: {some(missing)}. Add them, or fetch its "
+            f"{download_size} with download=true."
+        )

@@ -1,16 +1,16 @@
 """Patients, labs and diagnoses, from a CSV file or a file-name pattern."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from bench.core.dataset import Sample
 from bench.core.errors import UserError, counted, some
 from bench.core.names import nfc
-from bench.data.layout import fold_name, typed_path
+from bench.data.name_index import NameIndex, plain
 from bench.data.table import Row, read_table
 
 _FIELDS = {
@@ -39,30 +39,31 @@ def from_pattern(samples: Sequence[Sample], pattern: str) -> list[Sample]:
     return _applied(samples, rows, f"dataset.pattern={pattern}", "Widen the pattern, or rename them")
 
 
-def from_table(samples: Sequence[Sample], file: Path) -> list[Sample]:
-    """Rows by file, or by patient where the patients are already known."""
+def from_table(samples: Sequence[Sample], file: Path) -> tuple[list[Sample], list[str]]:
+    """Rows by file, or by patient where the patients are already known. Also returns notes."""
     table = read_table(file, {"file": _FILE, **_FIELDS})
-    key = "file" if table and "file" in table[0][1] else "group"
-    by_stem: dict[str, list[tuple[int, str, Row]]] = defaultdict(list)
-    for number, row in table:
-        if not (name := typed_path(row.get(key, ""))).name:
-            continue
+    key = "file" if table.rows and "file" in table.rows[0][1] else "group"
+    rows = [(number, row) for number, row in table.rows if row.get(key)]
+    index = NameIndex([sample.id for sample in samples], [row[key] for _, row in rows])
+    of_group = defaultdict(list)
+    for at, sample in enumerate(samples):
+        of_group[plain(sample.group or "")].append(at)
+    found: dict[int, tuple[int, Row]] = {}
+    for number, row in rows:
         values = {field: " ".join(row[field].split()) for field in _FIELDS if field in row and field != key}
         if values.get("group") == "":
-            raise UserError(f"{file}, line {number}: {name} has no patient. Fill it in.")
-        for stem in {name.name, name.stem} if key == "file" else {name.name}:
-            by_stem[plain(stem)].append((number, fold_name(name.as_posix()), values))
-
-    def row_of(sample: Sample) -> Row | None:
-        own = f"/{fold_name(sample.id)}"
-        rows = by_stem.get(plain(Path(sample.id).stem if key == "file" else sample.group or ""), [])
-        spellings = (own, own.rpartition(".")[0])
-        rows = [row for row in rows if row[1].endswith(own) or any(s.endswith(f"/{row[1]}") for s in spellings)] or rows
-        if other := next((row for row in rows if row[2] != rows[0][2]), None):
-            raise UserError(f"{file}, lines {rows[0][0]} and {other[0]}: disagree on {sample.id}. Keep one of them.")
-        return rows[0][2] if rows else None
-
-    return _applied(samples, [row_of(sample) for sample in samples], str(file), "Add a row for each")
+            raise UserError(f"{file}, line {number}: {row[key]} has no patient. Fill it in.")
+        positions = index.matches(row[key]) if key == "file" else of_group[plain(row[key])]
+        if key == "file" and len({Path(samples[at].id).parent for at in positions}) > 1:
+            candidates = some(samples[at].id for at in positions)
+            raise UserError(f"{file}, line {number}: {row[key]} could be {candidates}. Add its folder to its name.")
+        for at in positions:
+            earlier_line, earlier = found.setdefault(at, (number, values))
+            if earlier != values:
+                raise UserError(f"{file}, lines {earlier_line} and {number}: disagree on {samples[at].id}. Keep one.")
+    matched = [found[at][1] if at in found else None for at in range(len(samples))]
+    notes = [f"Columns of {file.name} that were not used: {some(table.unused, 8)}."] if table.unused else []
+    return _applied(samples, matched, str(file), "Add a row for each"), notes
 
 
 def _applied(samples: Sequence[Sample], rows: Sequence[Row | None], source: str, fix: str) -> list[Sample]:
@@ -70,12 +71,8 @@ def _applied(samples: Sequence[Sample], rows: Sequence[Row | None], source: str,
         raise UserError(f"{source}: matches nothing for {counted(len(unmatched), 'image')}: {some(unmatched)}. {fix}.")
     # 'P01' and 'p01' are one patient; as two, they could land on both sides of a split.
     spellings: dict[tuple[str, str], str] = {}
-    return [
-        replace(sample, **{f: spellings.setdefault((f, plain(v)), v) for f, v in (row or {}).items() if v})  # type: ignore[arg-type]
-        for sample, row in zip(samples, rows, strict=True)
-    ]
 
+    def spelt_alike(row: Row) -> dict[str, Any]:
+        return {field: spellings.setdefault((field, plain(value)), value) for field, value in row.items() if value}
 
-def plain(name: str) -> str:
-    """Spreadsheets drop a number's leading zeros."""
-    return str(int(name)) if name.isdecimal() else fold_name(unicodedata.normalize("NFKC", name))
+    return [replace(sample, **spelt_alike(row or {})) for sample, row in zip(samples, rows, strict=True)]

@@ -1,23 +1,11 @@
-"""PCMMD's segmented cells: one cell an image, with its AnyLabeling outline.
-
-Andrade et al., Scientific Data 2025; doi 10.17632/3v2nrxpr9s.1; CC BY 4.0.
-"""
-
-import re
-from pathlib import Path
+"""The AnyLabeling outlines of PCMMD's segmented cells."""
 
 import msgspec
 import numpy as np
 
-from bench.core.dataset import Dataset, Sample
-from bench.core.errors import UserError
+from bench.core.dataset import Sample
 from bench.core.files import decode_json, read_text
-from bench.core.names import nfc
-from bench.data.collector import Collector
 from bench.data.layout import Layout
-from bench.data.settings import DatasetSettings
-
-_FOLDERS = {"plasma_cell": "plasma cells", "non_plasma_cell": "non-plasma cells"}
 
 
 class _Shape(msgspec.Struct):
@@ -27,19 +15,6 @@ class _Shape(msgspec.Struct):
 
 class _Outlines(msgspec.Struct):
     shapes: list[_Shape]
-
-
-def read_pcmmd_cells(path: Path, layout: Layout, settings: DatasetSettings) -> Dataset:
-    """The cells of one photo stay together in a split. The release doesn't say whose photos they are."""
-    collector, root = Collector(path, _FOLDERS), path.parent / "segmentation" if path.name == "detection" else path
-    for label, folder in enumerate(_FOLDERS.values()):
-        if not (images := layout.images_under(root / folder / "images")):
-            raise UserError(f"{root / folder}: holds no images. Unpack the whole release from {settings.homepage}.")
-        for image in images:
-            photo = re.sub(r"_[a-z]+_\d+$", "", nfc(image.stem))
-            collector.add(layout.sample(image, id=nfc(f"{folder}/{image.name}"), labels=label, group=photo))
-    collector.notes.append("Groups are photos, not patients: one patient may be in both training and test.")
-    return collector.finish(settings.name, "classification")
 
 
 def read_mask(sample: Sample) -> np.ndarray | None:

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.core.errors import UserError
+from bench.core.errors import UserError, some
 from bench.core.names import loose
-from bench.data.metadata import plain
+from bench.data.name_index import plain
 from bench.data.table import Row, read_table
 
 _COLUMNS = {
@@ -41,13 +41,17 @@ class Study(NamedTuple):
     consensus: dict[str, int]
     subgroups: dict[str, str]
     hotspots: dict[str, list[Zone]]
+    notes: list[str]
 
 
 def read_study(file: Path) -> Study:
-    table, study = read_table(file, _COLUMNS), Study({}, {}, {}, {})
+    table, unused = read_table(file, _COLUMNS)
+    study = Study({}, {}, {}, {}, [f"Columns that were not used: {some(unused, 8)}."] if unused else [])
     columns = table[0][1].keys() if table else set()
     if not ({"slide", "reader"} <= columns and {"count", "score"} & columns):
-        raise UserError(f"{file}: needs rows under the columns slide and reader, and count or score.")
+        raise UserError(
+            f"{file}: needs rows under the columns slide and reader, and count or score. {' '.join(study.notes)}"
+        )
     spellings: dict[tuple[str, str], str] = {}
     for line, row in table:
         place = f"{file}, line {line}"
@@ -66,8 +70,8 @@ def read_study(file: Path) -> Study:
         if loose(reader) in _HOTSPOT_READERS and reading[:2] == (None, None):
             study.hotspots.setdefault(slide, []).extend(filter(None, [reading.zone]))
         elif loose(reader) != "consensus":
-            own = study.readings.setdefault(_assisted(row, place), {}).setdefault(reader, {})
-            if own.setdefault(slide, reading) is not reading:
+            by_slide = study.readings.setdefault(_assisted(row, place), {}).setdefault(reader, {})
+            if by_slide.setdefault(slide, reading) is not reading:
                 raise UserError(f"{place}: {reader} has read {slide} this way in an earlier row. Keep one of them.")
     if not study.readings:
         raise UserError(f"{file}: holds no reader's rows. Add them.")

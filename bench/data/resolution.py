@@ -6,10 +6,10 @@ from dataclasses import replace
 from bench.core.dataset import Dataset, Sample
 from bench.core.errors import UserError, counted, some
 from bench.data.layout import Layout
-from bench.data.settings import DatasetSettings
+from bench.data.settings import ResolutionSettings
 
 
-def with_resolutions(dataset: Dataset, layout: Layout, settings: DatasetSettings) -> Dataset:
+def with_resolutions(dataset: Dataset, layout: Layout, settings: ResolutionSettings) -> Dataset:
     """From the settings, else from each TIFF, else from the area that the set's images are known to cover."""
     if not (settings.mpp or settings.tile_mpp or settings.hit_radius):
         return dataset

@@ -1,14 +1,22 @@
-"""A `conf/dataset` file, typed."""
+"""A `conf/dataset` file, typed. The file is flat; here its keys are grouped by the step that uses them."""
 
+import importlib
+import pkgutil
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any, Literal
 
 import msgspec
 
+from bench.core.roles import Role
+from bench.data import readers
+
 Share = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 Microns = Annotated[float, msgspec.Meta(gt=0, le=1000)]
 
-PATH_KEYS = ("path", "metadata", "split_file")
+# Version 0.2 stored these for every format. The recipe is chosen while the config is composed.
+_UNSET_OPTIONS = {"per_class": None, "last_image": None, "domains": "scanner"}
+_TRAINING_KEYS = ("recipe", "epochs")
 
 
 class Download(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -17,10 +25,9 @@ class Download(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     save_as: str | None = None  # for a single file; anything else is a zip archive
 
 
-class DatasetSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    name: str
-    format: Literal["yolo", "voc", "coco", "folders", "pcmmd", "wbcatt", "zheng", "demo", "pcmmd_cells", "midog"]
-    path: str | None = None
+class Release(msgspec.Struct, frozen=True):
+    """Where a published dataset is found, and whose it is."""
+
     folders: tuple[str, ...] = ()  # globs under the data root; a download goes to the first
     marker: str | None = None  # a file that marks the set's top folder, however deep it was unpacked
     downloads: tuple[Download, ...] = ()
@@ -30,24 +37,36 @@ class DatasetSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     credit: str | None = None
     licence: str | None = None
     expected_images: int | None = None
-    epochs: int | None = None  # enough for this set, where that is known
-    recipe: dict[str, Any] = {}  # training keys that suit it better than the usual defaults
 
+
+class LabelSettings(msgspec.Struct, frozen=True):
     classes: tuple[str | int, ...] | None = None
     class_map: dict[str | int, str | None] | None = None
+    roles: dict[str | int, Role] | None = None
     orientation: Literal["shown", "stored"] = "shown"
+    crops: bool = False
+
+    @property
+    def class_names(self) -> list[str]:
+        return [str(name) for name in self.classes or ()]
+
+
+class GroupSettings(msgspec.Struct, frozen=True):
+    """Whose each image is, and which lab to keep."""
+
     metadata: str | None = None
     pattern: str | None = None
     domain: str | None = None
-    crops: bool = False
-    per_class: dict[str, int] | None = None
-    last_image: int | None = None  # the highest image id that belongs to the set
-    domains: Literal["scanner", "tumour"] = "scanner"
+
+
+class ResolutionSettings(msgspec.Struct, frozen=True):
     mpp: Microns | None = None
     image_mm2: float | None = None  # the area of every image, which gives the resolution where no file does
     tile_mpp: Microns | None = None
     hit_radius: Microns | None = None
 
+
+class SplitSettings(msgspec.Struct, frozen=True):
     fold: int = 1
     split_file: str | None = None
     val_groups: tuple[str | int, ...] = ()
@@ -56,13 +75,55 @@ class DatasetSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     val_share: Share = 0.15
     test_share: Share = 0.2
 
+
+class _Location(msgspec.Struct):
+    name: str
+    format: str
+    path: str | None = None
+
+
+class _NoOptions(msgspec.Struct):
+    pass
+
+
+class DatasetSettings:
+    """`options` are the keys of the format's own reader, typed by its `Options`."""
+
+    def __init__(self, **keys: Any) -> None:
+        location = msgspec.convert(keys, _Location)
+        self.name, self.format, self.path = location.name, location.format, location.path
+        self.release = msgspec.convert(keys, Release)
+        self.labels = msgspec.convert(keys, LabelSettings)
+        self.groups = msgspec.convert(keys, GroupSettings)
+        self.resolution = msgspec.convert(keys, ResolutionSettings)
+        self.splits = msgspec.convert(keys, SplitSettings)
+        self.options: Any = msgspec.convert(keys, getattr(self.reader, "Options", _NoOptions))
+        for key in keys.keys() - self.as_stored().keys() - set(_TRAINING_KEYS):
+            if keys[key] != _UNSET_OPTIONS.get(key, ...):
+                raise ValueError(f"the format {self.format} has no key `{key}`")
+
+    @classmethod
+    def from_stored(cls, keys: dict[str, Any]) -> "DatasetSettings":
+        return cls(**keys)
+
+    def as_stored(self) -> dict[str, Any]:
+        parts = self.release, self.labels, self.groups, self.resolution, self.splits, self.options
+        keys = {"name": self.name, "format": self.format, "path": self.path}
+        return keys | {key: value for part in parts for key, value in msgspec.to_builtins(part).items()}
+
+    def replace(self, **keys: Any) -> "DatasetSettings":
+        return DatasetSettings(**self.as_stored() | msgspec.to_builtins(keys))
+
     @property
-    def class_names(self) -> list[str]:
-        return [str(name) for name in self.classes or ()]
+    def reader(self) -> ModuleType:
+        formats = [module.name for module in pkgutil.iter_modules(readers.__path__)]
+        if self.format not in formats:
+            raise ValueError(f"the format {self.format!r} is not one of {', '.join(formats)}")
+        return importlib.import_module(f"{readers.__name__}.{self.format}")
 
     @property
     def synthetic(self) -> bool:
-        return self.format == "demo"
+        return hasattr(self.reader, "generate")
 
 
 class DataRoot(msgspec.Struct, frozen=True, kw_only=True):
@@ -81,7 +142,8 @@ class DataSource(DataRoot, frozen=True, kw_only=True):
 
     def absolute(self) -> "DataSource":
         """These keys alone, with paths that also hold from another working folder."""
-        paths = {key: Path(text).expanduser() for key in PATH_KEYS if (text := getattr(self.dataset, key))}
+        stored = self.dataset.as_stored()
+        paths = {key: Path(stored[key]).expanduser() for key in ("path", "metadata", "split_file") if stored[key]}
         found = {key: str(path.absolute()) for key, path in paths.items() if path.exists()}
-        dataset = self.dataset if self.dataset.synthetic else msgspec.structs.replace(self.dataset, **found)
+        dataset = self.dataset if self.dataset.synthetic else self.dataset.replace(**found)
         return DataSource(dataset=dataset, data_root=str(Path(self.data_root).expanduser().absolute()))

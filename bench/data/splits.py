@@ -12,21 +12,23 @@ import numpy as np
 from bench.core.dataset import SPLITS, Dataset, Sample, class_counts
 from bench.core.errors import UserError, counted, some
 from bench.core.files import read_stored, write_json
-from bench.data.metadata import plain
-from bench.data.settings import DatasetSettings
+from bench.data.name_index import plain
+from bench.data.settings import SplitSettings
 
 Links = Sequence[tuple[str, str]]  # ids of images that must stay together
 _ATTEMPTS = 8
 
 
-class Split(msgspec.Struct, frozen=True):
+class Split(msgspec.Struct, frozen=True, omit_defaults=True):
     train: list[str]
     val: list[str]
     test: list[str]
+    copies: list[str] = []  # validation and test images that the model has seen in another form
 
     @staticmethod
     def of(dataset: Dataset) -> "Split":
-        return Split(*([sample.id for sample in dataset.split(name)] for name in SPLITS))
+        train, val, test = ([sample.id for sample in dataset.split(name)] for name in SPLITS)
+        return Split(train, val, test, [sample.id for sample in dataset.samples if sample.leaked])
 
 
 class SplitFile(msgspec.Struct, frozen=True):
@@ -39,7 +41,10 @@ class SplitFile(msgspec.Struct, frozen=True):
 
 def pooled(folds: Sequence[Split]) -> Split:
     """What a run is scored on: its one split, or the test images of all its folds."""
-    return folds[0] if len(folds) == 1 else Split([], [], [name for fold in folds for name in fold.test])
+    if len(folds) == 1:
+        return folds[0]
+    copies = [name for fold in folds for name in sorted(set(fold.copies) & set(fold.test))]
+    return Split([], [], [name for fold in folds for name in fold.test], copies)
 
 
 def save_splits(folds: Sequence[Split], path: Path) -> None:
@@ -57,11 +62,11 @@ def apply_split(dataset: Dataset, split: Split, source: object) -> Dataset:
         raise UserError(f"{source}: lists an image twice. Each belongs to one of train, val and test.")
     if missing := sorted(place.keys() - {sample.id for sample in dataset.samples}):
         raise UserError(f"{source}: names {counted(len(missing), 'image')} that {dataset.name} lacks: {some(missing)}.")
-    samples = tuple(replace(sample, split=place[sample.id]) for sample in dataset.samples if sample.id in place)
-    return replace(dataset, samples=samples)
+    copies, named = set(split.copies), [sample for sample in dataset.samples if sample.id in place]
+    return dataset.with_samples(replace(sample, split=place[sample.id], leaked=sample.id in copies) for sample in named)
 
 
-def by_named_groups(samples: Sequence[Sample], settings: DatasetSettings) -> list[Sample]:
+def by_named_groups(samples: Sequence[Sample], settings: SplitSettings) -> list[Sample]:
     """The groups that neither list names are for training."""
     lists = {"val": settings.val_groups, "test": settings.test_groups}
     place = {plain(str(group)): split for split, groups in lists.items() for group in groups}
@@ -73,14 +78,16 @@ def by_named_groups(samples: Sequence[Sample], settings: DatasetSettings) -> lis
 
 
 def renamed_split(dataset: Dataset, old: str, new: str) -> Dataset:
-    return replace(dataset, samples=tuple(replace(s, split=new) if s.split == old else s for s in dataset.samples))
+    return dataset.with_samples(
+        replace(sample, split=new) if sample.split == old else sample for sample in dataset.samples
+    )
 
 
 def is_complete(dataset: Dataset) -> bool:
     return {sample.split for sample in dataset.samples} == set(SPLITS)
 
 
-def complete_splits(dataset: Dataset, settings: DatasetSettings, links: Links) -> Dataset:
+def complete_splits(dataset: Dataset, settings: SplitSettings, links: Links) -> Dataset:
     train, val, test = (dataset.split(name) for name in SPLITS)
     shares = {"train": 1 - settings.val_share, "val": settings.val_share}
     if not train or not (val or test):
@@ -96,11 +103,8 @@ def complete_splits(dataset: Dataset, settings: DatasetSettings, links: Links) -
         raise UserError("dataset.val_share and dataset.test_share leave nothing to train on. Lower them.")
     parts = partition(pool, list(shares.values()), len(dataset.classes), settings.split_seed, links)
     made = [replace(sample, split=name) for name, part in zip(shares, parts, strict=True) for sample in part]
-    return replace(
-        dataset,
-        samples=tuple(sorted((*made, *kept), key=lambda sample: sample.id)),
-        notes=(*dataset.notes, f"{note} with seed {settings.split_seed}."),
-    )
+    samples = sorted((*made, *kept), key=lambda sample: sample.id)
+    return dataset.with_samples(samples).noting(f"{note} with seed {settings.split_seed}.")
 
 
 def grouping_notes(dataset: Dataset) -> list[str]:
@@ -131,14 +135,14 @@ def partition(
             f"{counted(count, noun)} cannot fill {len(shares)} separate splits. Add data, or give the splits."
         )
     diagnoses = sorted({sample.diagnosis for sample in samples if sample.diagnosis})
-    strata = [[True, *(sample.diagnosis == each for each in diagnoses)] for sample in samples]
+    strata = [[True, *(sample.diagnosis == diagnosis for diagnosis in diagnoses)] for sample in samples]
     load = np.zeros((count, 1 + len(diagnoses) + class_count))
     np.add.at(load, block, np.hstack([strata, class_counts(samples, class_count)]))
     load = load[:, load.any(axis=0)]
     rng = np.random.RandomState(seed)
     attempts = [_deal(load / load.sum(axis=0), np.array(shares), rng) for _ in range(_ATTEMPTS if count < 500 else 1)]
     part = min(attempts, key=lambda attempt: attempt[0])[1][block]
-    return [[sample for sample, own in zip(samples, part, strict=True) if own == at] for at in range(len(shares))]
+    return [[samples[at] for at in np.flatnonzero(part == number).tolist()] for number in range(len(shares))]
 
 
 def _deal(load: np.ndarray, shares: np.ndarray, rng: np.random.RandomState) -> tuple[float, np.ndarray]:
@@ -157,17 +161,19 @@ def _deal(load: np.ndarray, shares: np.ndarray, rng: np.random.RandomState) -> t
 
 def blocks(samples: Sequence[Sample], links: Links) -> np.ndarray:
     """A number per sample, shared by all that a group or a chain of links ties together."""
-    unit = {sample.parent or sample.id: sample.unit for sample in samples}
-    leader = {name: name for name in unit.values()}
+    unit = {sample.image_id: sample.unit for sample in samples}
+    unit_links = [(unit[first], unit[second]) for first, second in links if first in unit and second in unit]
+    group_of = linked_groups(sorted(set(unit.values())), unit_links)
+    return np.array([group_of[sample.unit] for sample in samples])
 
-    def top(name: str) -> str:
-        while leader[name] != name:
-            leader[name] = leader[leader[name]]
-            name = leader[name]
-        return name
 
-    for first, second in links:
-        if first in unit and second in unit:
-            low, high = sorted((top(unit[first]), top(unit[second])))
-            leader[high] = low
-    return np.unique([top(sample.unit) for sample in samples], return_inverse=True)[1]
+def linked_groups(names: Sequence[str], links: Links) -> dict[str, int]:
+    """A number for each name, shared by those that a chain of links joins. They count up in the names' order."""
+    position = {name: at for at, name in enumerate(names)}
+    pairs = [(position[first], position[second]) for first, second in links if {first, second} <= position.keys()]
+    if not pairs:
+        return position
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(len(pairs)), np.transpose(pairs)), shape=(len(names), len(names)))
+    return dict(zip(names, csgraph.connected_components(graph, directed=False)[1].tolist(), strict=True))

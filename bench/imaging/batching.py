@@ -1,30 +1,94 @@
 """Pictures to a model's input. Padding goes right and below, so that coordinates stay as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from bench.core.dataset import ImageRef
+from bench.core.dataset import ImageRef, Task
 from bench.core.model import Preprocessing
 from bench.imaging.cache import ImageCache
-from bench.imaging.decode import scaled_size
-from bench.imaging.stain import normalise
+from bench.imaging.decode import Region, resize, scaled_size
+from bench.imaging.eyepiece import field_of_view, field_region
+from bench.imaging.photo import Photo
+from bench.imaging.stain import Measured, normalise
 
 PAD_COLOUR = 114  # what YOLO's COCO weights were trained with
+
+
+class Prepared(NamedTuple):
+    pixels: np.ndarray
+    region: Region  # what they show, in the image's own pixels
+    inside: np.ndarray | None = None  # which of them lie in an eyepiece's field of view
+
+    @property
+    def scale(self) -> np.ndarray:
+        """From the image's pixels to these, for the four coordinates of a box."""
+        x1, y1, x2, y2 = self.region
+        return np.tile([self.pixels.shape[1] / (x2 - x1), self.pixels.shape[0] / (y2 - y1)], 2)
+
+    @property
+    def origin(self) -> np.ndarray:
+        return np.tile(self.region[:2], 2)
+
+
+def filled_share(field: Region, aspect: float) -> float:
+    """How much of a frame's long side a field takes up, once it is fitted into a frame of this aspect."""
+    width, height = field[2] - field[0], field[3] - field[1]
+    return min(1.0, max(width, height) / min(width, height) / aspect)
 
 
 class Preprocessor:
     """The one way from a file to the pixels that a model sees, in training and afterwards."""
 
-    def __init__(self, settings: Preprocessing) -> None:
-        self.settings = settings
+    def __init__(self, settings: Preprocessing, task: Task) -> None:
+        self.settings, self.task = settings, task
         self.cache = ImageCache(settings.image_size, settings.tiling.mpp if settings.tiling else None)
+        self._fields: dict[ImageRef, Region | None] = {}
 
-    def __call__(self, ref: ImageRef) -> np.ndarray:
-        return self.stained(self.cache[ref])
+    def fill(self, refs: Iterable[ImageRef]) -> None:
+        """Decodes what the cache lacks, on all cores."""
+        refs = list(refs)
+        self.cache.fill(refs)
+        fields = [replace(ref, region=field) for ref in refs if (field := self._field_of(ref))]
+        self.cache.fill(fields)
 
-    def stained(self, pixels: np.ndarray) -> np.ndarray:
-        return normalise(pixels, self.settings.stain) if self.settings.stain else pixels
+    def of_file(self, ref: ImageRef) -> Prepared:
+        """By way of the disk cache."""
+        if field := self._field_of(ref):
+            return self._fitted(field, self.cache[replace(ref, region=field)])
+        x1, y1, x2, y2 = ref.extent
+        return self.prepare(self.cache[ref], (0, 0, x2 - x1, y2 - y1))
+
+    def of_photo(self, photo: Photo) -> Prepared:
+        side = self.settings.image_size
+        pixels = photo.view(side)
+        if self.settings.field_aspect and (field := field_region(pixels, photo.size)):
+            return self._fitted(field, photo.crops([field], side)[0])
+        return self.prepare(pixels, (0, 0, *photo.size))
+
+    def prepare(self, pixels: np.ndarray, region: Region) -> Prepared:
+        """A whole image, before any tile is cut from it."""
+        pixels, inside = field_of_view(pixels) if self.task == "detection" else (pixels, None)
+        return Prepared(self.normalised(pixels), region, inside)
+
+    def normalised(self, pixels: np.ndarray, of_whole: Measured | None = None) -> np.ndarray:
+        """For a part of an image or slide, `of_whole` is the stain of all of it."""
+        return normalise(pixels, self.settings.stain, of_whole) if self.settings.stain else pixels
+
+    def _field_of(self, ref: ImageRef) -> Region | None:
+        if not self.settings.field_aspect:
+            return None
+        if ref not in self._fields:
+            self._fields[ref] = field_region(self.cache[ref], ref.size)
+        return self._fields[ref]
+
+    def _fitted(self, field: Region, pixels: np.ndarray) -> Prepared:
+        """Cells then have the same size, however much surround the photo has."""
+        assert self.settings.field_aspect
+        side = round(self.settings.image_size * filled_share(field, self.settings.field_aspect))
+        return self.prepare(resize(pixels, scaled_size((pixels.shape[1], pixels.shape[0]), side)), field)
 
     def input_size(self, original: tuple[int, int]) -> tuple[int, int]:
         return self.padded(scaled_size(original, self.settings.image_size))

@@ -2,65 +2,79 @@
 
 import io
 import math
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from bench.core.dataset import ImageRef
 from bench.core.errors import UserError
+from bench.imaging import tiff
 
 MAX_PIXELS = 250_000_000  # above a 200-megapixel phone photo
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "HEIF")
+_HUGE_PIXELS = 64_000_000
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "HEIF", "GIF", "AVIF", "TIFF")
 _QUARTER_TURNS = (5, 6, 7, 8)
-_MICRONS_PER_UNIT = {2: 25_400, 3: 10_000}  # TIFF's inch and centimetre
-_COARSEST_MPP = 10  # beyond this, the tag is a screen's or a printer's
+_WHITE_LEVELS = (1, 255, 1023, 4095, 16383, 65535)
 
 Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS applies in its place
 pi_heif.register_heif_opener()
+_one_huge_image_at_a_time = threading.Lock()
 
 Region = tuple[int, int, int, int]
 
 
 class TooLargeError(UserError):
-    """An image past the limit on pixels."""
-
-
-@contextmanager
-def _opened(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path if content is None else io.BytesIO(content), formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                size = f"{image.width}×{image.height}"
-                raise TooLargeError(f"{path}: {size} is past the limit of 250 megapixels. Tile it, or use `slide`.")
-            yield image
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
-        cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else str(error).strip()
-        cause = getattr(error, "strerror", None) or cause
-        raise UserError(f"{path}: cannot be read as an image ({cause}). Replace or remove it.") from error
-
-
-def _size(image: Image.Image, shown: bool) -> tuple[int, int]:
-    # Asking a PNG with no EXIF in its header would decode it; a TIFF's size is already the shown one.
-    turned = shown and "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-    return (image.height, image.width) if turned else image.size
-
-
-def plausible_mpp(mpp: float) -> float | None:
-    return mpp if 0 < mpp < _COARSEST_MPP else None
+    """An image past the limit on pixels, or on memory."""
 
 
 def describe(path: Path, content: bytes | None = None, shown: bool = True) -> ImageRef:
     """The size, and a TIFF's resolution, from the header alone."""
-    with _opened(path, content) as image:
-        tags = getattr(image, "tag_v2", {})
-        per_unit, unit = float(tags.get(ExifTags.Base.XResolution, 0)), tags.get(ExifTags.Base.ResolutionUnit, 2)
-        mpp = plausible_mpp(_MICRONS_PER_UNIT.get(unit, 0) / per_unit) if per_unit else None
-        return ImageRef(path, _size(image, shown), shown=shown, mpp=mpp)
+    with _explained(path):
+        if header := tiff.read_header(path, content):
+            size, pictures, mpp = header.size, header.pictures, header.mpp
+        else:
+            with _open(path, content) as image:
+                size, mpp = _size(image, shown), None
+                # A phone's JPEG may carry a depth or gain map, which is no second picture.
+                pictures = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+    if math.prod(size) > MAX_PIXELS:
+        raise TooLargeError(
+            f"{path}: {size[0]}×{size[1]} is past the limit of 250 megapixels. Tile it, or use `slide`."
+        )
+    if pictures > 1:
+        raise UserError(
+            f"{path}: holds {pictures} pictures as pages or frames. Save each field as an RGB file of its own."
+        )
+    return ImageRef(path, size, shown=shown, mpp=mpp)
+
+
+def decode(refs: list[ImageRef], long_side: int) -> list[np.ndarray]:
+    """Regions of one file, each with this long side. A JPEG is decoded once, and no larger than they need."""
+    regions = [ref.extent for ref in refs]
+    return cut(decode_file(refs[0], scale_for(regions, long_side)), refs[0].size, regions, long_side)
+
+
+def decode_file(ref: ImageRef, scale: float, content: bytes | None = None) -> np.ndarray:
+    """At `scale` of its size, or larger."""
+    _check_size(ref, describe(ref.path, content, ref.shown).size)
+    huge = math.prod(ref.size) > _HUGE_PIXELS
+    with _one_huge_image_at_a_time if huge else nullcontext(), _explained(ref.path):
+        if _is_deep(ref.path, content):
+            return _decode_deep(ref, content)
+        with _open(ref.path, content) as image:
+            wanted = math.ceil(image.width * scale), math.ceil(image.height * scale)
+            image.draft(None, wanted)
+            factor = image.width // wanted[0]
+            if ref.shown and "exif" in image.info:
+                ImageOps.exif_transpose(image, in_place=True)
+            rgb = image if image.mode == "RGB" else image.convert("RGB")
+            return np.asarray(rgb.reduce(factor) if huge and factor > 1 else rgb)
 
 
 def scaled_size(size: tuple[int, int], long_side: int) -> tuple[int, int]:
@@ -83,12 +97,6 @@ def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if size[0] < pixels.shape[1] else cv2.INTER_LINEAR)
 
 
-def decode(refs: list[ImageRef], long_side: int) -> list[np.ndarray]:
-    """Regions of one file, each with this long side. A JPEG is decoded once, and no larger than they need."""
-    regions = [ref.extent for ref in refs]
-    return cut(decode_file(refs[0], scale_for(regions, long_side)), refs[0].size, regions, long_side)
-
-
 def scale_for(regions: Sequence[Region], long_side: int) -> float:
     return min(1.0, long_side / min(max(x2 - x1, y2 - y1) for x1, y1, x2, y2 in regions))
 
@@ -105,22 +113,52 @@ def cut(whole: np.ndarray, size: tuple[int, int], regions: Sequence[Region], lon
     ]
 
 
-def decode_file(ref: ImageRef, scale: float, content: bytes | None = None) -> np.ndarray:
-    """At `scale` of its size, or larger."""
-    with _opened(ref.path, content) as image:
-        _check_size(ref, _size(image, ref.shown))
-        image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
-        if ref.shown and "exif" in image.info:
-            ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith(("I", "F")):
-            return np.repeat(_to_bytes(np.asarray(image))[..., None], 3, axis=2)
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+def _open(path: Path, content: bytes | None) -> Image.Image:
+    return Image.open(path if content is None else io.BytesIO(content), formats=_FORMATS)
 
 
-def _to_bytes(grey: np.ndarray) -> np.ndarray:
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, cv2.error) as error:
+        raise TooLargeError(f"{path}: is too large for the free memory. Shrink it, or free some memory.") from error
+    except Image.UnidentifiedImageError as error:
+        formats = "JPEG, HEIC, PNG, TIFF, BMP, WebP, AVIF or GIF"
+        raise UserError(f"{path}: is not an image in {formats}. Convert, replace or remove it.") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip()
+        raise UserError(f"{path}: cannot be read as an image ({cause}). Replace or remove it.") from error
+
+
+def _size(image: Image.Image, shown: bool) -> tuple[int, int]:
+    # Asking a PNG with no EXIF in its header would decode it.
+    turned = shown and "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+    return (image.height, image.width) if turned else image.size
+
+
+def _is_deep(path: Path, content: bytes | None) -> bool:
+    """Whether it has over 8 bits a channel, of which Pillow would keep only the top ones."""
+    if header := tiff.read_header(path, content):
+        return header.bits > 8
+    with _open(path, content) as image:
+        return isinstance(image, PngImagePlugin.PngImageFile) and ";16" in str(image.tile[0].args)
+
+
+def _decode_deep(ref: ImageRef, content: bytes | None) -> np.ndarray:
     """Cameras store 10, 12 or 14 bits in 16; a bright-field background is near white, which tells how many."""
-    white = next((top for top in (1, 255, 1023, 4095, 16383) if grey.max() <= top), 65535)
-    return np.rint(np.clip(grey / white, 0, 1) * 255).astype(np.uint8)
+    content = content or ref.path.read_bytes()
+    values = tiff.read_values(content)
+    if values is None:
+        flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB | (0 if ref.shown else cv2.IMREAD_IGNORE_ORIENTATION)
+        values = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    if values is None:
+        raise ValueError("it is damaged, or packs its samples in an unusual way")
+    brightest = np.nanpercentile(values[::4, ::4], 99.9)  # a hot pixel doesn't decide
+    slack = 1.5 if values.dtype.kind == "f" else 1  # flat-field correction leaves some values above white
+    white = next((level for level in _WHITE_LEVELS if brightest <= level * slack), brightest)
+    pixels = np.rint(np.clip(np.nan_to_num(values) * np.float32(255 / white), 0, 255)).astype(np.uint8)
+    return np.repeat(pixels[..., None], 3, axis=2) if pixels.ndim == 2 else pixels
 
 
 def _check_size(ref: ImageRef, actual: tuple[int, int]) -> None:

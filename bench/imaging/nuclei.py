@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 _CLUSTERS, _ITERATIONS, _SAMPLED_PIXELS = 3, 8, 2500
-_UNLIT = 45
 
 
 class Cell(NamedTuple):
@@ -32,10 +31,6 @@ def segment(pixels: np.ndarray) -> Cell:
 def all_nuclei(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every deeply stained piece in a field, numbered from 1, and OpenCV's box and area of each."""
     smooth = cv2.GaussianBlur(pixels, (0, 0), 1)
-    # Through an eyepiece, the field has a black surround that would be the darkest cluster.
-    unlit = cv2.inRange(smooth, np.zeros(3), np.full(3, _UNLIT, float))
-    if cv2.countNonZero(unlit[[0, -1]]) + cv2.countNonZero(unlit[:, [0, -1]]) > sum(unlit.shape) / 8:
-        smooth[cv2.dilate(unlit, _disc(max(unlit.shape) / 50)) > 0] = np.percentile(_sample(smooth), 90, axis=0)
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(_cleaned(stained_darkest(smooth), 1))
     return pieces, stats[1:]
 

@@ -41,9 +41,16 @@ class Photo:
 
     def previews(self, regions: Sequence[Region], long_side: int) -> list[np.ndarray]:
         """Like `crops`, but from whatever has been decoded already."""
-        return (
-            self.crops(regions, long_side) if self._pixels is None else cut(self._pixels, self.size, regions, long_side)
-        )
+        if self._pixels is None:
+            return self.crops(regions, long_side)
+        return cut(self._pixels, self.size, regions, long_side)
+
+    def thumbnail(self, long_side: int) -> np.ndarray:
+        """From the smallest copy at hand that is large enough."""
+        whole = [(0, 0, *self.size)]
+        if self.seen is not None and max(self.seen.shape) >= long_side:
+            return cut(self.seen, self.size, whole, long_side)[0]
+        return self.previews(whole, long_side)[0]
 
 
 def _as_rgb(pixels: np.ndarray, name: str) -> np.ndarray:

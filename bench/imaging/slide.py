@@ -1,6 +1,7 @@
 """A whole slide through OpenSlide. Coordinates are full-size pixels from the corner of its bounds, as in QuPath."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import cv2
@@ -10,7 +11,8 @@ from PIL import Image
 
 from bench.core.errors import UserError
 from bench.core.parallel import in_threads
-from bench.imaging.decode import Region, plausible_mpp, resize, scaled_size
+from bench.imaging.decode import Region, resize, scaled_size
+from bench.imaging.tiff import plausible_mpp, read_header
 from bench.imaging.tiles import tile_grid
 
 _MOST_READ_SIDE = 2048  # pixels of the file that are held at a time
@@ -35,7 +37,8 @@ class Slide:
         width, height = self._file.dimensions
         self.size = int(stated.get("openslide.bounds-width", width)), int(stated.get("openslide.bounds-height", height))
         self._background = f"#{stated.get('openslide.background-color', 'FFFFFF')}"
-        if not (known := mpp or plausible_mpp(float(stated.get("openslide.mpp-x", 0)))):
+        known = mpp or _described_mpp(path, stated) or plausible_mpp(float(stated.get("openslide.mpp-x", 0)))
+        if not known:
             raise UserError(f"{path}: states no resolution. Give its µm per pixel with mpp=, as in mpp=0.25 for 40×.")
         self.mpp = known
 
@@ -83,6 +86,12 @@ class Slide:
         if np.asarray(image.getchannel("A")).min() < 255:  # what was never scanned is transparent, and would be black
             image = Image.alpha_composite(Image.new("RGBA", image.size, self._background), image)
         return cv2.cvtColor(np.asarray(image), cv2.COLOR_RGBA2RGB)
+
+
+def _described_mpp(path: Path, properties: Mapping[str, str]) -> float | None:
+    """OpenSlide doesn't read ImageJ's and OME's metadata."""
+    header = read_header(path) if properties.get("openslide.vendor") == "generic-tiff" else None
+    return header.mpp if header else None
 
 
 def stained(pixels: np.ndarray) -> np.ndarray:

@@ -5,11 +5,14 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from bench.core.model import StainTarget
+from bench.core.model import Colour, StainTarget
 
 _LEVELS = np.arange(256, dtype=np.float32)
 _DENSITY = -np.log((_LEVELS + 1) / 256)
 _DARK_FRAME = 30  # the black surround of a photo taken through an eyepiece
+_DIMMEST_LAMP, _STRONGEST_TINT = 90, 0.5  # its brightest channel; its weakest, as a share of that
+
+Measured = tuple[np.ndarray, np.ndarray]
 
 
 def _sampled(pixels: np.ndarray) -> np.ndarray:
@@ -21,7 +24,7 @@ def _sampled(pixels: np.ndarray) -> np.ndarray:
     return densities[np.argsort(densities.sum(axis=1), kind="stable")]
 
 
-def measure(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def measure(pixels: np.ndarray) -> Measured:
     """The density of the bare slide, and that of the darkest stain (the nuclei) above it."""
     densities = _sampled(pixels)
     share = max(1, len(densities) // 10)
@@ -34,9 +37,34 @@ def fit_target(pictures: Iterable[np.ndarray]) -> StainTarget:
     return StainTarget((round(red, 4), round(green, 4), round(blue, 4)))
 
 
-def normalise(pixels: np.ndarray, target: StainTarget) -> np.ndarray:
-    """Make the background white, and the darkest stain as strong as the target's in each channel."""
-    background, stain = measure(pixels)
+def lamp_of(pixels: np.ndarray) -> Colour:
+    """The bare slide's colour."""
+    red, green, blue = _to_bytes(measure(pixels)[0]).tolist()
+    return red, green, blue
+
+
+def fit_lamp(pictures: Iterable[np.ndarray]) -> Colour | None:
+    """The bare slide's usual colour. None where the images show no bare slide under a lamp, as in fluorescence."""
+    colours = np.array([lamp_of(pixels) for pixels in pictures], float)
+    brightest = colours.max(axis=1)
+    if np.mean((brightest > _DIMMEST_LAMP) & (colours.min(axis=1) > _STRONGEST_TINT * brightest)) < 0.9:
+        return None
+    red, green, blue = np.median(colours, axis=0).tolist()
+    return red, green, blue
+
+
+def under_lamp(pixels: np.ndarray, lamp: Colour) -> np.ndarray:
+    """As if the bare slide had this colour."""
+    shift = -np.log((np.array(lamp) + 1) / 256) - measure(pixels)[0]
+    return cv2.LUT(pixels, _to_bytes(_DENSITY[:, None] + shift)[None])
+
+
+def normalise(pixels: np.ndarray, target: StainTarget, measured: Measured | None = None) -> np.ndarray:
+    """Make the background white, and the darkest stain as strong as the target's in each channel.
+
+    For a part of an image, `measured` is that of the whole.
+    """
+    background, stain = measured or measure(pixels)
     gain = np.clip(np.array(target.density) / np.maximum(stain, 1e-3), 1 / 3, 3)  # a blank field stays blank
     table = _to_bytes(((_DENSITY[:, None] - background) * gain).astype(np.float32))
     return cv2.LUT(pixels, table[None])
@@ -50,6 +78,11 @@ def restain(pixels: np.ndarray, rng: np.random.Generator, strength: float) -> np
     light = background * (1 + np.clip(strength * rng.uniform(-2, 2), -1, 1)) + strength * rng.uniform(-0.1, 0.3, 3)
     affine = np.column_stack([mixing, light - mixing @ background])
     return _to_bytes(cv2.transform(cv2.LUT(pixels, _DENSITY), affine))
+
+
+def relit(pixels: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    """Under a lamp that is this many times as bright in each channel. What passes white is lost, as in a camera."""
+    return cv2.LUT(pixels, np.clip(_LEVELS[:, None] * gain + 0.5, 0, 255).astype(np.uint8)[None])
 
 
 def drifted(pixels: np.ndarray, gain: np.ndarray) -> np.ndarray:

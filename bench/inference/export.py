@@ -11,14 +11,15 @@ import numpy as np
 import onnx
 import torch
 
-from bench.core.errors import UserError
+from bench.core.errors import UserError, first_line
 from bench.core.files import write_bytes
 from bench.core.geometry import box_iou
-from bench.core.model import Limits, ModelSpec
+from bench.core.model import ModelSpec
 from bench.core.predictions import Detections, Prediction
-from bench.inference.openvino_backend import DIGEST_KEY, OpenVinoBackend, source_digest
-from bench.inference.predictor import Predictor
-from bench.inference.torch_backend import TorchBackend, load_model
+from bench.inference.engines.model_input import as_input
+from bench.inference.engines.openvino_backend import DIGEST_KEY, OpenVinoBackend, source_digest
+from bench.inference.engines.torch_backend import TorchBackend, load_model
+from bench.inference.pipelines.whole_image import WholeImage
 from bench.runs.folder import RunFolder
 from zoo.base import Detector, Model
 
@@ -38,15 +39,15 @@ class Agreement(NamedTuple):
 
 
 class _Graph(torch.nn.Module):
-    def __init__(self, model: Model, limits: Limits) -> None:
+    def __init__(self, model: Model, spec: ModelSpec) -> None:
         super().__init__()
         self.model: torch.nn.Module = model
-        self.limits = limits
+        self.spec = spec
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...] | torch.Tensor:
-        images = pixels.permute(0, 3, 1, 2).float() / 255
+        images = as_input(pixels, self.spec.preprocessing.lamp)
         if isinstance(self.model, Detector):
-            return self.model.predict(images, self.limits)[0]
+            return self.model.predict(images, self.spec.limits)[0]
         return self.model.predict(images)  # type: ignore[operator]
 
 
@@ -66,10 +67,10 @@ def export(run: RunFolder, spec: ModelSpec, trust: bool, target: Path, pictures:
     onnx.helper.set_model_props(graph, described)
     content = graph.SerializeToString()
     try:
-        exported = Predictor(spec, OpenVinoBackend(content)).run(pictures)
+        exported = WholeImage(spec, OpenVinoBackend(content)).run(pictures)
     except RuntimeError as error:
         raise NotExportableError(f"{run.path}: OpenVINO cannot run the graph of {spec.name}.") from error
-    expected = Predictor(spec, TorchBackend(model, spec.limits, torch.device("cpu"))).run(pictures)
+    expected = WholeImage(spec, TorchBackend(model, spec, torch.device("cpu"))).run(pictures)
     gaps, boxes = zip(*map(_compared, expected, exported), strict=True)
     if max(gaps) > _SCORE_TOLERANCE:
         raise NotExportableError(
@@ -80,7 +81,8 @@ def export(run: RunFolder, spec: ModelSpec, trust: bool, target: Path, pictures:
 
 
 def _traced(model: Model, spec: ModelSpec) -> bytes:
-    side, file = -(-spec.preprocessing.image_size // 32) * 32, io.BytesIO()
+    step, file = max(32, spec.preprocessing.pad_to), io.BytesIO()
+    side = -(-spec.preprocessing.image_size // step) * step
     example = torch.randint(256, (1, side, side, 3), dtype=torch.uint8, generator=torch.Generator())
     if spec.task == "detection":
         axes = {"pixels": {1: "height", 2: "width"}} | {name: {0: "found"} for name in ("boxes", "scores", "classes")}
@@ -90,7 +92,7 @@ def _traced(model: Model, spec: ModelSpec) -> bytes:
         with warnings.catch_warnings(), torch.no_grad():
             warnings.simplefilter("ignore")
             torch.onnx.export(
-                _Graph(model, spec.limits).eval(),
+                _Graph(model, spec).eval(),
                 (example,),
                 file,  # type: ignore[arg-type]
                 input_names=["pixels"],
@@ -99,8 +101,8 @@ def _traced(model: Model, spec: ModelSpec) -> bytes:
                 opset_version=_OPSET,
                 dynamo=False,  # the newer exporter cannot follow torchvision's detectors
             )
-    except RuntimeError as error:
-        raise NotExportableError(f"{spec.name} cannot be exported to ONNX: {str(error).splitlines()[0]}") from error
+    except Exception as error:  # each release of torch fails in ways of its own
+        raise NotExportableError(f"{spec.name} cannot be exported to ONNX: {first_line(error)}") from error
     return file.getvalue()
 
 

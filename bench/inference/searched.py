@@ -1,23 +1,17 @@
 """The part of a slide in which mitoses count: its tissue, within a drawn region, and where a classifier sees tumour."""
 
 import math
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from bench.core.errors import UserError
-from bench.core.files import decode_json, read_text
-from bench.imaging.decode import Region
+from bench.data.regions import Polygon, Regions
 from bench.imaging.slide import Slide, stained
 
 _MASK_MPP, _MOST_MASK_SIDE = 8, 5000
 _GAP_MICRONS, _SPECK_MICRONS = 48, 32
 _SUBPIXEL_BITS = 4
-
-Polygon = list[np.ndarray]  # its outline, then its holes
 
 
 class SearchedArea:
@@ -43,12 +37,15 @@ class SearchedArea:
     def mm2(self) -> float:
         return float(np.count_nonzero(self.mask) * self._pixel_mm2)
 
-    def window(self, region: Region) -> np.ndarray:
-        """A view of the mask's pixels that the region touches."""
+    def touches(self, region: Sequence[float]) -> bool:
         x1, y1, x2, y2 = np.maximum(np.multiply(region, np.tile(self.scale, 2)), 0)
-        return self.mask[int(y1) : math.ceil(y2), int(x1) : math.ceil(x2)]
+        return bool(self.mask[int(y1) : math.ceil(y2), int(x1) : math.ceil(x2)].any())
 
-    def drop(self, region: Region) -> None:
+    def spots(self) -> np.ndarray:
+        """Points all over it, to sample from."""
+        return 4 * np.argwhere(self.mask[::4, ::4])[:, ::-1] / self.scale
+
+    def drop(self, region: Sequence[float]) -> None:
         x1, y1, x2, y2 = np.multiply(region, np.tile(self.scale, 2)).round().astype(int)
         self.mask[y1:y2, x1:x2] = False
 
@@ -56,15 +53,15 @@ class SearchedArea:
         x, y = np.clip(points * self.scale, 0, np.array(self.mask.shape[::-1]) - 1).astype(int).T
         return self.mask[y, x]
 
-    def keep_within(self, polygons: list[Polygon]) -> None:
+    def keep_within(self, regions: Regions) -> None:
         inside = np.zeros(self.mask.shape, np.uint8)
-        for rings in polygons:
-            fixed = [
-                np.clip((ring * self.scale - 0.5) * 2**_SUBPIXEL_BITS, -(2**30), 2**30).astype(np.int32)
-                for ring in rings
-            ]
-            cv2.fillPoly(inside, fixed, [1], shift=_SUBPIXEL_BITS)
+        for polygon, is_searched in regions.layers:
+            self._fill(inside, polygon, int(is_searched))
         self.mask &= inside > 0
+
+    def _fill(self, mask: np.ndarray, polygon: Polygon, value: int) -> None:
+        rings = [np.clip((ring * self.scale - 0.5) * 2**_SUBPIXEL_BITS, -(2**30), 2**30) for ring in polygon]
+        cv2.fillPoly(mask, [ring.astype(np.int32) for ring in rings], [value], shift=_SUBPIXEL_BITS)
 
     def mm2_within(self, x: float, y: float, radius: float) -> float:
         across, down = (
@@ -80,32 +77,3 @@ class SearchedArea:
         best = np.argwhere(filled >= filled.max() - 1e-6)[:, ::-1]
         x, y = (best[np.linalg.norm(best - best.mean(axis=0), axis=1).argmin()] + 0.5) / self.scale
         return float(x), float(y)
-
-
-def read_regions(path: Path) -> list[Polygon]:
-    """Every polygon of a GeoJSON file as QuPath exports it, less its detections and what it classes as `Ignore*`."""
-    try:
-        polygons = list(_polygons(decode_json(read_text(path), Any, path, "GeoJSON")))  # type: ignore[arg-type]
-    except (TypeError, ValueError, KeyError, AttributeError, IndexError, RecursionError) as error:
-        raise UserError(
-            f"{path}: a polygon's coordinates are not lists of x and y. Export it from QuPath again."
-        ) from error
-    if not polygons:
-        raise UserError(f"{path}: holds no polygon. Draw the tumour in QuPath, and export the annotations as GeoJSON.")
-    return polygons
-
-
-def _polygons(content: Any) -> Iterator[Polygon]:
-    if isinstance(content, list):
-        for each in content:
-            yield from _polygons(each)
-    elif isinstance(content, dict):
-        properties = content.get("properties") or {}
-        ignored = str((properties.get("classification") or {}).get("name", "")).casefold() == "ignore*"
-        if ignored or properties.get("objectType", "annotation") != "annotation":
-            return
-        if (kind := content.get("type")) in ("Polygon", "MultiPolygon"):
-            for rings in [content["coordinates"]] if kind == "Polygon" else content["coordinates"]:
-                yield [np.array([(float(x), float(y)) for x, y, *_ in ring]).reshape(-1, 2) for ring in rings if ring]
-        for key in ("features", "geometry", "geometries"):
-            yield from _polygons(content.get(key))

@@ -7,58 +7,61 @@ import numpy as np
 from tqdm import tqdm
 
 from bench.core.geometry import centres
+from bench.core.model import Tiling
 from bench.core.parallel import in_threads
 from bench.core.predictions import Detections
 from bench.imaging.decode import Region
 from bench.imaging.photo import Photo
 from bench.imaging.slide import Slide
+from bench.imaging.stain import Measured, measure
 from bench.imaging.tiles import Tile, merge_seams, tile_grid
-from bench.inference.predictor import Predictor
+from bench.inference.pipelines.base import Pipeline, SlidePart
 from bench.inference.searched import SearchedArea
+from bench.quality.nuclei import Scale, slide_fields
 from bench.runs.slide_folder import Rows
 
 Log = tuple[Mapping[str, Rows], Callable[[str, Rows], None]]
 
 _BLOCK_SIDE = 1700  # in the model's pixels, or the nearest whole number of tiles
 
+_STAIN_FIELDS = 16
+
 
 class Gate(NamedTuple):
     """A patch classifier that tells tumour from the rest."""
 
-    predictor: Predictor
+    classifier: Pipeline
     tumour: int  # its class
     mpp: float
     threshold: float
 
 
 def keep_tumour(slide: Slide, area: SearchedArea, gate: Gate, log: Log) -> None:
-    side, shrink = gate.predictor.spec.preprocessing.image_size, gate.mpp / slide.mpp
-    patch = max(1, round(side * shrink))
+    side = gate.classifier.spec.preprocessing.image_size
+    patch = max(1, round(side * gate.mpp / slide.mpp))
+
+    def is_tumour(x: int, y: int) -> bool:
+        photo = Photo.of(slide.read((x, y, x + patch, y + patch), (side, side)))
+        return bool(np.asarray(gate.classifier.find(photo))[gate.tumour] >= gate.threshold)
 
     def rejected(block: Tile) -> Rows:
         x, y, right, bottom = block.region
-        patches = [
-            (x + a, y + b, x + c, y + d) for (a, b, c, d), _ in tile_grid((right - x, bottom - y), patch, 0, False)
-        ]
-        patches = [region for region in patches if area.window(region).any()]
-        found = gate.predictor.run([slide.read((a, b, a + patch, b + patch), (side, side)) for a, b, _, _ in patches])
-        return [list(region) for region, each in zip(patches, found, strict=True) if each[gate.tumour] < gate.threshold]
+        grid = tile_grid((right - x, bottom - y), patch, 0, whole_tiles=False)
+        patches = [np.add(tile.region, (x, y, x, y)).tolist() for tile in grid]
+        return [region for region in patches if area.touches(region) and not is_tumour(*region[:2])]
 
-    blocks = [
-        each
-        for each in tile_grid(slide.size, patch * max(1, _BLOCK_SIDE // side), 0, False)
-        if area.window(each.region).any()
-    ]
-    for rows in _logged("tumour", rejected, blocks, log):
-        for x1, y1, x2, y2 in rows:
-            area.drop((int(x1), int(y1), int(x2), int(y2)))
+    grid = tile_grid(slide.size, patch * max(1, _BLOCK_SIDE // side), 0, whole_tiles=False)
+    for rows in _logged("tumour", rejected, [block for block in grid if area.touches(block.region)], log):
+        for region in rows:
+            area.drop(region)
 
 
-def detect(slide: Slide, area: SearchedArea, predictor: Predictor, threshold: float, log: Log) -> Detections:
-    """Blocks are whole numbers of the predictor's tiles and overlap as they do, so no pixel is searched in vain."""
-    assert predictor.tiling
-    mpp, overlap, side = predictor.tiling.mpp, predictor.tiling.overlap, predictor.spec.preprocessing.image_size
-    shrink = mpp / slide.mpp
+def detect(
+    slide: Slide, area: SearchedArea, detector: Pipeline, tiling: Tiling, threshold: float, log: Log
+) -> Detections:
+    """Blocks are whole numbers of the detector's tiles and overlap as they do, so no pixel is searched in vain."""
+    side, shrink = detector.spec.preprocessing.image_size, tiling.mpp / slide.mpp
+    stain = _stain_of(slide, area, detector, tiling.mpp)
 
     def on_slide(region: Sequence[float]) -> Region:
         x1, y1, x2, y2 = (round(value * shrink) for value in region)
@@ -66,20 +69,31 @@ def detect(slide: Slide, area: SearchedArea, predictor: Predictor, threshold: fl
 
     def found_in(block: Tile) -> Rows:
         x, y, right, bottom = block.region
-        photo = Photo.of(slide.read(on_slide(block.region), (right - x, bottom - y)), mpp=mpp)
-        found = predictor.find(
-            photo, lambda tile: bool(area.window(on_slide(np.add(tile, (x, y, x, y)).tolist())).any())
-        )
+        photo = Photo.of(slide.read(on_slide(block.region), (right - x, bottom - y)), mpp=tiling.mpp)
+        part = SlidePart(lambda tile: area.touches(on_slide(np.add(tile, (x, y, x, y)).tolist())), stain)
+        found = detector.find(photo, threshold, part)
         assert isinstance(found, Detections)
         found = block.claims(found.where(found.scores >= threshold))
         return np.column_stack([(found.xyxy * shrink).round(1), found.scores, found.classes]).tolist()
 
     size = max(1, int(slide.size[0] / shrink)), max(1, int(slide.size[1] / shrink))
-    grid = tile_grid(size, max(1, _BLOCK_SIDE // side) * (side - overlap) + overlap, overlap, whole_tiles=False)
-    blocks = [block for block in grid if area.window(on_slide(block.region)).any()]
+    block_side = max(1, _BLOCK_SIDE // side) * (side - tiling.overlap) + tiling.overlap
+    grid = tile_grid(size, block_side, tiling.overlap, whole_tiles=False)
+    blocks = [block for block in grid if area.touches(on_slide(block.region))]
     tables = [np.reshape(rows, (-1, 6)) for rows in _logged("mitoses", found_in, blocks, log)]
     found = merge_seams([Detections.of(table[:, :4], table[:, 4], table[:, 5]) for table in tables])
     return found.where(area.holds(centres(found.xyxy)))
+
+
+def _stain_of(slide: Slide, area: SearchedArea, detector: Pipeline, mpp: float) -> Measured | None:
+    """Once for the slide, as it is once for each image in training."""
+    if not any(stage.run.read_spec().preprocessing.stain for stage in detector.stages()):
+        return None
+    fields = list(slide_fields(slide, Scale(mpp), _STAIN_FIELDS, area.spots()))
+    if not fields:
+        return None
+    across = int(len(fields) ** 0.5)
+    return measure(np.vstack([np.hstack(fields[row * across : (row + 1) * across]) for row in range(across)]))
 
 
 def _logged(stage: str, work: Callable[[Tile], Rows], blocks: Sequence[Tile], log: Log) -> list[Rows]:

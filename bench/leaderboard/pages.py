@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from bench.core.files import write_text
-from bench.leaderboard.board import boards_in
 from bench.leaderboard.view import BoardView, overview
-from bench.report.wording import Table
+from bench.report.document import Table
+from bench.runs.board import boards_in
 
 INTRODUCTION = (
     "Every score is recomputed from the entry's stored predictions. That proves the arithmetic, not the provenance: "
@@ -36,18 +36,17 @@ def write_pages(folder: Path) -> None:
 
 def _board_page(view: BoardView) -> str:
     definition = view.definition
-    credit = definition.dataset.credit and f"Data: {definition.dataset.credit}. Licence: {definition.dataset.licence}."
     commands = [f"    # {row.entry.name}\n    {' '.join(row.entry.provenance.command.split())}" for row in view.rows]
     return _joined(
         _GENERATED,
         f"# {_text(definition.title)}",
         _text(definition.description),
-        _text(credit or ""),
+        _text(view.credit),
         _text(view.method),
         *(f"## {_text(table.title)}\n\n{_table(table)}" for table in view.tables()),
         "## Known leaks",
         "\n".join(f"- {_text(leak)}" for leak in definition.known_leaks) or "None is known.",
-        "## Commands",
+        "## Commands" if commands else "",
         *commands,
     )
 
@@ -59,7 +58,7 @@ def _table(table: Table, link_prefix: str | None = None) -> str:
         for row, (name, *_) in zip(rows[1:], table.rows, strict=True):
             row[0] = f"[{row[0]}]({link_prefix}{name}/README.md)"
     rows.insert(1, ["---"] * len(table.header))
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n\n".join(["\n".join(f"| {' | '.join(row)} |" for row in rows), *map(_text, table.caveats)])
 
 
 def _text(text: str) -> str:

@@ -26,9 +26,9 @@ def public_command(command: str, **replaced: str) -> str:
 def public(value: Any) -> Any:
     """Settings or free text, with each path cut to its last part."""
     if isinstance(value, dict):
-        return {key: public(each) for key, each in value.items()}
+        return {key: public(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [public(each) for each in value]
+        return [public(item) for item in value]
     return _cut(value) if isinstance(value, str) else value
 
 

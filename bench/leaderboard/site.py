@@ -5,21 +5,38 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from bench.core.files import write_text
-from bench.leaderboard.board import boards_in
 from bench.leaderboard.pages import INTRODUCTION
 from bench.leaderboard.view import BoardView, overview
 from bench.report import plots
-from bench.report.pages import page
+from bench.report.document import Document, Table
 from bench.report.wording import label
+from bench.runs.board import boards_in
+from bench.runs.results_folder import ResultsFolder
 
 
-def write_site(folder: Path, site: Path) -> None:
-    views = [BoardView(board) for board in boards_in(folder)]
-    index = page("boards.html", title="cellbench leaderboards", introduction=INTRODUCTION, table=overview(views))
-    write_text(site / "index.html", index)
-    for view in views:
-        text = page("board.html", title=view.definition.title, view=view, figures=_figures(view))
-        write_text(site / view.name / "index.html", text)
+def write_site(boards: Path, site: Path) -> None:
+    views = [BoardView(board) for board in boards_in(boards)]
+    leaders = overview(views)._replace(links={view.name: f"{view.name}/index.html" for view in views})
+    with ResultsFolder(site, "verify", ["index.html"]).writing("site") as folder:
+        write_text(folder / "index.html", Document("cellbench leaderboards", [INTRODUCTION], tables=[leaders]).html())
+        for view in views:
+            write_text(folder / view.name / "index.html", _board_document(view).html())
+
+
+def _board_document(view: BoardView) -> Document:
+    definition, tables = view.definition, view.tables()
+    leaks = Table("Known leaks", [""], [] if definition.known_leaks else [["None is known."]], definition.known_leaks)
+    return Document(
+        definition.title,
+        lines=[definition.description, view.credit, view.method, "Select a heading to sort."],
+        tables=tables[:1],
+        figures=_figures(view),
+        details=[*tables[1:], leaks],
+        facts={row.entry.name: row.entry.provenance.command for row in view.rows},
+        facts_title="Commands",
+        links={"All boards": "../index.html"},
+        sortable=True,
+    )
 
 
 def _figures(view: BoardView) -> dict[str, Figure]:

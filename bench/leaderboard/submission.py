@@ -7,18 +7,20 @@ from typing import Literal, NamedTuple
 
 from bench.core.dataset import Dataset
 from bench.core.errors import UserError, some
+from bench.core.names import flatten
 from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
 from bench.data.loading import load_dataset
-from bench.data.results import read_predictions
+from bench.data.prediction_files import BoxFormat, Conventions, ImageIds
 from bench.data.settings import DataRoot, DatasetSettings, DataSource
 from bench.data.splits import load_splits, renamed_split
-from bench.leaderboard.board import Board
-from bench.leaderboard.finished import labels_of, source_of
-from bench.leaderboard.formats import Latency, Provenance, checked_name
 from bench.leaderboard.privacy import public, public_command
+from bench.runs.board import Board
+from bench.runs.board_formats import Latency, Provenance, checked_name
 from bench.runs.folder import RunFolder, finished_runs
-from bench.runs.job import flatten
+from bench.runs.labels import labels_of, source_of
+from bench.runs.record import RunRecord, Training
+from bench.workflows.outside_predictions import read_outside_predictions
 
 
 class SubmitSettings(DataRoot, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -32,6 +34,8 @@ class SubmitSettings(DataRoot, frozen=True, kw_only=True, forbid_unknown_fields=
     predictions: str | None
     val_predictions: str | None
     first_class_id: Literal[0, 1] | None
+    image_ids: ImageIds | None
+    box_format: BoxFormat | None
     licence: str | None
     pretraining: str | None
     command: str | None
@@ -59,22 +63,24 @@ def _from_runs(settings: SubmitSettings) -> Submission:
     runs = finished_runs([settings.run] if isinstance(settings.run, str) else settings.run or [])
     runs.sort(key=lambda run: run.read_record().training.seed)
     _check_seeds_of_one_run(runs)
+    seeds = {run.read_record().training.seed: run.read_predictions() for run in runs}
     record, dataset = runs[0].read_record(), labels_of(runs[0], settings.data_root)
     training, source = record.training, source_of(runs[0], settings.data_root)
-    if len(load_splits(runs[0].split)) > 1 or (dataset.task == "detection" and not dataset.split("val")):
+    if len(load_splits(runs[0].split)) > 1:
+        raise UserError(
+            f"{runs[0].path}: is a cross-validation, whose folds have learnt from the board's test images. Train once "
+            "without cv=, or `test` it on other data, and submit that."
+        )
+    if dataset.task == "detection" and not dataset.split("val"):
         raise UserError(f"{runs[0].path}: has no validation predictions, from which a board derives the threshold.")
     if record.protocol.score_floor != Protocol().score_floor:
         raise UserError(f"{runs[0].path}: has another protocol.score_floor than boards have. Train with the default.")
-    command = public_command(training.command, seed=str(training.seed))
-    if record.command != training.command:  # trained on one dataset, tested on another
-        command += f" out=trained && {public_command(record.command, run='trained')}"
+    unstated_licence = "unknown" if training.pretraining.source else "MIT"
     provenance = Provenance(
         origin="trained",
         model=training.model,
-        command=command,
-        licence=public(
-            settings.licence or training.pretraining.licence or ("unknown" if training.pretraining.source else "MIT")
-        ),
+        command=_repeating_command(record),
+        licence=public(settings.licence or training.pretraining.licence or unstated_licence),
         pretraining=public(settings.pretraining or training.pretraining.data),
         trained_on=training.dataset,
         parameters=training.parameters,
@@ -84,8 +90,24 @@ def _from_runs(settings: SubmitSettings) -> Submission:
         config=public(training.config()),
         versions=record.versions,
     )
-    seeds = {run.read_record().training.seed: run.read_predictions() for run in runs}
     return Submission(_board(settings, dataset, source), dataset, source, seeds, provenance)
+
+
+def _repeating_command(record: RunRecord) -> str:
+    if record.command == record.training.command:
+        return _training_command(record.training)
+    return f"{_training_command(record.training)} out=trained && {public_command(record.command, run='trained')}"
+
+
+def _training_command(training: Training, prefix: str = "") -> str:
+    if not training.members:
+        return public_command(training.command, seed=str(training.seed))
+    folders = {name: f"{prefix}{name}" for name in training.members}
+    steps = [
+        f"{_training_command(part, f'{folders[name]}-')} out={folders[name]}" for name, part in training.members.items()
+    ]
+    keys = folders if "detector" in folders else {"runs": f"[{','.join(folders.values())}]"}
+    return " && ".join([*steps, public_command(training.command, **keys)])
 
 
 def _check_seeds_of_one_run(runs: Sequence[RunFolder]) -> None:
@@ -101,9 +123,9 @@ def _check_seeds_of_one_run(runs: Sequence[RunFolder]) -> None:
 
 
 def _latency(run: RunFolder, dataset: Dataset, trust: bool) -> Latency | None:
-    if not run.spec.exists():
+    if not run.holds_a_model:
         return None
-    from bench.inference.loading import cpu_latency
+    from bench.inference.latency import cpu_latency
 
     return Latency(*cpu_latency(run, dataset.split("test"), trust))
 
@@ -128,8 +150,9 @@ def _from_outside(settings: SubmitSettings) -> Submission:
     if bool(dataset.split("val")) != bool(settings.val_predictions):
         need = "needs" if dataset.split("val") else "takes no"
         raise UserError(f"An entry for board {board.name} {need} val_predictions=. Thresholds come from validation.")
+    conventions = Conventions(settings.first_class_id, settings.image_ids, settings.box_format)
     found = {
-        split: read_predictions(Path(file).expanduser(), dataset, split, settings.first_class_id)
+        split: read_outside_predictions(file, dataset, split, conventions).rounded()
         for split, file in files.items()
         if file
     }
@@ -143,13 +166,13 @@ def _from_outside(settings: SubmitSettings) -> Submission:
         parameters=settings.parameters,
         training_seconds=settings.training_seconds,
         hardware=public(settings.hardware),
-        latency=Latency(settings.latency_ms, public(settings.hardware) or "not stated")
+        latency=Latency(settings.latency_ms, public(settings.hardware or "not stated"))
         if settings.latency_ms
         else None,
     )
-    return Submission(board, dataset, source, {0: {split: each.rounded() for split, each in found.items()}}, provenance)
+    return Submission(board, dataset, source, {0: found}, provenance)
 
 
 def _board(settings: SubmitSettings, dataset: Dataset, source: DataSource) -> Board:
-    own = "_".join(filter(None, [dataset.name, source.dataset.domain]))
-    return Board(Path(settings.boards).expanduser() / checked_name(settings.board or own, "a board"))
+    usual = "_".join(filter(None, [dataset.name, source.dataset.groups.domain]))
+    return Board(Path(settings.boards).expanduser() / checked_name(settings.board or usual, "a board"))

@@ -9,23 +9,25 @@ from filelock import FileLock
 
 from bench.core.dataset import Dataset
 from bench.core.errors import UserError
-from bench.core.files import write_json
+from bench.core.files import from_plain, to_plain, write_json
 from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
-from bench.data.copies import leak_notes
-from bench.data.loading import locate
-from bench.data.overlaps import copies_and_views
+from bench.data.audit.overlaps import copies_and_views
+from bench.data.copies import overlap_notes
+from bench.data.locating import locate
 from bench.data.settings import DataSource
-from bench.data.splits import Split, grouping_notes
-from bench.leaderboard.board import Board, Entry
-from bench.leaderboard.formats import BoardFile, EntryFile, ImageList, Provenance, checked_name
+from bench.data.splits import Split, apply_split, grouping_notes
 from bench.leaderboard.pages import write_pages
-from bench.leaderboard.ranking import Scored, standings
+from bench.leaderboard.ranking import claims_of, score_entry, standings
 from bench.leaderboard.submission import SubmitSettings, read_submission
 from bench.leaderboard.verify import rescore
+from bench.report.wording import data_name
+from bench.runs.board import Board, Entry
+from bench.runs.board_formats import BoardFile, EntryFile, ImageList, Provenance, checked_name
+from bench.scoring.paired import ModelScores
 
 
-def submit(settings: SubmitSettings) -> tuple[Entry, Scored]:
+def submit(settings: SubmitSettings) -> tuple[Entry, ModelScores]:
     name = checked_name(settings.name, "an entry")
     board, dataset, source, seeds, provenance = read_submission(settings)
     board.path.parent.mkdir(parents=True, exist_ok=True)
@@ -40,7 +42,9 @@ def submit(settings: SubmitSettings) -> tuple[Entry, Scored]:
         taken = [other.path.name for other in board.entries() if other.path.name.lower() == name.lower()]
         if taken and not (settings.replace and taken == [name]):
             raise UserError(f"{entry.path.with_name(taken[0])} exists. Choose another name, or add replace=true.")
-        scored = Scored.of(dataset, list(seeds.values()), board.definition)
+        if not is_new:  # which validation images are copies was fixed with the board
+            dataset = apply_split(dataset, board.image_list().split, board.images_file)
+        scored = score_entry(dataset, list(seeds.values()), board.definition)
         others = {other.path.name: rescore(other, dataset) for other in board.entries() if other.path != entry.path}
         stored = EntryFile(
             name=name,
@@ -48,14 +52,14 @@ def submit(settings: SubmitSettings) -> tuple[Entry, Scored]:
             protocol_version=board.definition.protocol.version,
             seeds=list(seeds),
             provenance=provenance,
-            scores=scored.summary(),
+            scores=claims_of(scored),
         )
         try:
-            msgspec.convert(msgspec.to_builtins(stored), EntryFile)
+            from_plain(to_plain(stored), EntryFile)
         except msgspec.ValidationError as error:
             raise UserError(f"This cannot be stored as an entry: {error}. Correct that value.") from error
         if is_new:
-            sizes = {sample.parent or sample.id: sample.image.size for sample in dataset.samples}
+            sizes = {sample.image_id: sample.image.size for sample in dataset.samples}
             resolutions = {sample.id: mpp for sample in dataset.samples if (mpp := sample.image.mpp) and sample.radius}
             write_json(board.images_file, ImageList(ImageList.FORMAT, Split.of(dataset), sizes, resolutions), indent=-1)
             write_json(board.definition_file, board.definition)
@@ -90,35 +94,23 @@ def _definition(board: Board, dataset: Dataset, source: DataSource, provenance: 
     def relative(text: str | None, bases: list[Path]) -> str | None:
         if not text or not (path := Path(text).expanduser()).is_absolute():
             return text
-        return Path(
-            os.path.relpath(path, next((base for base in bases if path.is_relative_to(base)), top.parent))
-        ).as_posix()
+        base = next((base for base in bases if path.is_relative_to(base)), top.parent)
+        return Path(os.path.relpath(path, base)).as_posix()
 
-    portable = msgspec.structs.replace(
-        settings,
+    portable = settings.replace(
         path=relative(settings.path, [Path(source.data_root).absolute(), here]),
-        metadata=relative(settings.metadata, [top, here]),
+        metadata=relative(settings.groups.metadata, [top, here]),
         split_file=None,
     )
-    leaks = [*grouping_notes(dataset), *leak_notes(dataset, copies_and_views(dataset.samples))]
+    leaks = [*grouping_notes(dataset), *overlap_notes(dataset, copies_and_views(dataset.samples))]
     if board.definition_file.exists():  # opened with reported figures only
         opened = board.definition
-        if (dataset.name, len(dataset.samples)) != (opened.dataset.name, opened.dataset.expected_images):
-            raise UserError(
-                f"Board {board.name} is for the whole of {opened.dataset.name}. Choose another with board=."
-            )
-        if opened.out_of_fold == bool(dataset.split("train")):
-            need = (
-                "from out-of-fold predictions. Submit the `final` run of `reproduce`"
-                if opened.out_of_fold
-                else "from validation"
-            )
-            raise UserError(f"Board {board.name} takes its threshold {need}, or choose another with board=.")
+        _require_fit(board, dataset)
         return msgspec.structs.replace(
             opened, fingerprints=dataset.fingerprints(), known_leaks=[*opened.known_leaks, *leaks]
         )
     return BoardFile(
-        title=board.name + " (synthetic data)" * dataset.synthetic,
+        title=data_name(board.name, dataset.synthetic),
         task=dataset.task,
         dataset=portable,
         trained_on=None if dataset.split("train") else provenance.trained_on,
@@ -127,3 +119,15 @@ def _definition(board: Board, dataset: Dataset, source: DataSource, provenance: 
         ranked_by="f1" if dataset.task == "detection" and dataset.samples[0].radius else None,
         known_leaks=leaks,
     )
+
+
+def _require_fit(board: Board, dataset: Dataset) -> None:
+    opened, refusal = board.definition, f"Board {board.name} {{}}, or choose another with board=."
+    if (dataset.name, len(dataset.samples)) != (opened.dataset.name, opened.dataset.release.expected_images):
+        raise UserError(refusal.format(f"is for the whole of {opened.dataset.name}. Train on that"))
+    if opened.out_of_fold and dataset.split("train"):
+        raise UserError(
+            refusal.format("takes its threshold from out-of-fold predictions. Submit `reproduce`'s `final`")
+        )
+    if not opened.out_of_fold and not dataset.split("train"):
+        raise UserError(refusal.format("takes its threshold from validation. Submit a run that has one"))

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from bench.core.errors import UserError, counted
-from bench.leaderboard.board import Board
-from bench.leaderboard.formats import EntryFile, Rank, Score
-from bench.report.wording import Table, hit_rule, label, number, with_interval
+from bench.report.document import Table
+from bench.report.wording import hit_rule, label, number, seeds_cell, with_interval
+from bench.runs.board import Board
+from bench.runs.board_formats import EntryFile, Rank, Score
 from bench.scoring.scorer import HEADLINE
 
 LEVEL_MARK = "≈"
@@ -20,7 +21,8 @@ class Row(NamedTuple):
     entry: EntryFile
 
     def score(self, metric: str) -> Score:
-        return self.entry.scores.test.get(metric, Score(None, None, None))
+        claimed, intervals = self.entry.scores.test.get(metric, Score(None, None, None)), self.rank.score_intervals
+        return Score(claimed.mean, claimed.spread, intervals.get(metric)) if intervals else claimed
 
     def cell(self, metric: str) -> str:
         return with_interval(self.score(metric).mean, self.score(metric).interval)
@@ -37,17 +39,30 @@ class BoardView:
         self.main_metric = self.metrics[0]
 
     @property
+    def credit(self) -> str:
+        release = self.definition.dataset.release
+        return f"Data: {release.credit}. Licence: {release.licence}." if release.credit else ""
+
+    @property
+    def level_with_leader(self) -> str:
+        if any(row.rank.interval is None for row in self.rows[1:]):
+            return "not tested"
+        return str(sum(row.rank.level_with_leader for row in self.rows[1:]))
+
+    @property
     def method(self) -> str:
         definition = self.definition
         text = f"Ranked by test {label(self.main_metric)}, the mean over each entry's seeds."
         if self.rows:
             scores = self.rows[0].entry.scores
             groups = counted(scores.groups, "patient" if scores.resampled_by == "group" else "image")
-            few = f" With {groups}, no interval would be honest; each one's score is shown instead."
-            text += few if scores.per_group else f" Brackets are 95% intervals from resampling {groups}."
-        text += f" {LEVEL_MARK} marks entries that a paired comparison cannot tell from the leader."
+            if scores.per_group:
+                text += f" With {groups}, no interval or comparison would be honest; each one's score is shown instead."
+            else:
+                text += f" Brackets are 95% intervals from resampling {groups}."
+                text += f" {LEVEL_MARK} marks entries that a paired comparison cannot tell from the leader."
         if definition.task == "detection":
-            rule = hit_rule(definition.dataset.hit_radius, definition.protocol.iou)
+            rule = hit_rule(definition.dataset.resolution.hit_radius, definition.protocol.iou)
             chooser = "out-of-fold predictions give" if definition.out_of_fold else "validation gives"
             text += f" F1 is at {rule}, at the threshold that {chooser}."
         if not definition.fingerprints:
@@ -56,7 +71,8 @@ class BoardView:
 
     def ranking(self) -> Table:
         header = ["Entry", "Rank", *map(label, self.metrics), "Seeds", "Validation", "Origin", "Pretraining", "Licence"]
-        return Table("Ranking", header, [self._ranking_row(row) for row in self.rows])
+        caveats = [f"{row.entry.name}: {caveat}" for row in self.rows for caveat in row.rank.caveats]
+        return Table("Ranking", header, [self._ranking_row(row) for row in self.rows], caveats)
 
     def tables(self) -> list[Table]:
         class_metric = "AP50" if self.definition.task == "detection" else "Sensitivity"
@@ -68,7 +84,7 @@ class BoardView:
         ]
         header = ["Entry", "Parameters (millions)", "Training (s)", "Trained on", "Latency (ms)", "Timed on"]
         costs = Table("Cost, as each entry states it", header, [_cost_row(row.entry) for row in self.rows])
-        reported = [[each.model, each.figure, each.source] for each in self.definition.reported]
+        reported = [[result.model, result.figure, result.source] for result in self.definition.reported]
         elsewhere = Table("Reported elsewhere, not recomputed", ["Model", "Figure", "Source"], reported)
         return [table for table in (self.ranking(), *parts, costs, elsewhere) if table.rows and len(table.header) > 1]
 
@@ -76,9 +92,9 @@ class BoardView:
         stated, spread = row.entry.provenance, row.score(self.main_metric).spread
         return [
             row.entry.name,
-            f"{row.place}{f' {LEVEL_MARK}' if row.place > 1 and row.rank.level_with_leader else ''}",
+            f"{row.place} {LEVEL_MARK}" if row.place > 1 and row.rank.level_with_leader else str(row.place),
             *map(row.cell, self.metrics),
-            f"{len(row.entry.seeds)}{'' if spread is None else f' (SD {spread:.3f})'}",
+            seeds_cell(len(row.entry.seeds), spread),
             number(row.entry.scores.val),
             _ORIGINS[stated.origin],
             stated.pretraining,
@@ -86,10 +102,10 @@ class BoardView:
         ]
 
     def _parts(self, key: str, title: str) -> Table:
-        own = {row.entry.name: getattr(row.entry.scores, key) for row in self.rows}
-        counts = {name: part.count for parts in own.values() for name, part in parts.items()}
+        by_entry = {row.entry.name: getattr(row.entry.scores, key) for row in self.rows}
+        counts = {name: part.count for parts in by_entry.values() for name, part in parts.items()}
         header = ["Entry", *(f"{name} ({count:,})" for name, count in counts.items())]
-        rows = [[entry, *(number(part.score) for part in parts.values())] for entry, parts in own.items()]
+        rows = [[entry, *(number(part.score) for part in parts.values())] for entry, parts in by_entry.items()]
         return Table(title, header, rows)
 
 
@@ -107,16 +123,13 @@ def _cost_row(entry: EntryFile) -> list[str]:
 
 def overview(views: list[BoardView]) -> Table:
     """Each board's leader."""
-    rows = [
-        [
-            view.name,
-            view.rows[0].entry.name,
-            f"{label(view.main_metric)} {view.rows[0].cell(view.main_metric)}",
-            str(sum(row.rank.level_with_leader for row in view.rows[1:])),
-            str(len(view.rows)),
-        ]
-        if view.rows
-        else [view.name, "–", "–", "0", "0"]
-        for view in views
-    ]
-    return Table("Boards", ["Board", "Leader", "Test score", "Level with it", "Entries"], rows)
+    rows, caveats = [], []
+    for view in views:
+        if not view.rows:
+            rows.append([view.name, "–", "–", "0", "0"])
+            continue
+        leader = view.rows[0]
+        score = f"{label(view.main_metric)} {leader.cell(view.main_metric)}"
+        rows.append([view.name, leader.entry.name, score, view.level_with_leader, str(len(view.rows))])
+        caveats += [f"{leader.entry.name} on {view.name}: {caveat}" for caveat in leader.rank.caveats]
+    return Table("Boards", ["Board", "Leader", "Test score", "Level with it", "Entries"], rows, caveats)

@@ -54,12 +54,31 @@ class Verdict(msgspec.Struct, frozen=True):
         return f"{'like' if self.accepted else 'outside'} {self.nearest} (quality {self.quality:.2f}){causes}"
 
     def warning(self) -> str | None:
-        if self.verdict != "outside":
+        if self.accepted:
             return None
+        if self.verdict == "cannot tell":
+            return f"The preparation could not be checked: {self.nuclei} nuclei of the {LEAST_BATCH_NUCLEI} needed."
         return (
             f"The nuclei of {counted(self.images, 'sampled image')} lie {self}. The model was not validated on such a "
             "preparation, so don't rely on this result."
         )
+
+
+class Description(msgspec.Struct, frozen=True):
+    """Of a reference, among the others."""
+
+    images: int
+    nuclei: int
+    features: list[str]  # that set it apart
+    weight: float
+    cannot_be_told_from: list[str]
+
+
+class _Comparison(NamedTuple):
+    quality: float
+    protocol: "_Protocol"
+    excess: np.ndarray  # by feature, in multiples of its tolerance
+    nuclei: np.ndarray
 
 
 class _Calibration(NamedTuple):
@@ -79,7 +98,7 @@ class _Protocol:
         groups = np.array([field.group for field in reference.fields])
         members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
         self.draws = cache(self._draw)
-        self.groups = [own for own in members if len(own) >= _LEAST_GROUP_FIELDS]
+        self.groups = [fields for fields in members if len(fields) >= _LEAST_GROUP_FIELDS]
         if len(self.groups) < _LEAST_GROUPS:  # neighbours by name tend to come from one slide
             self.groups = np.array_split(np.arange(len(groups)), max(2, len(groups) // USUAL_BATCH))
 
@@ -88,7 +107,7 @@ class _Protocol:
         grid = np.linspace(-_REACH, _REACH, _GRID)
         step = grid[1] - grid[0]
         ramps = np.clip((grid - ((np.vstack(fields) - self.median) / self.spread)[..., None]) / step + 0.5, 0, 1)
-        lengths = np.array([len(own) for own in fields])
+        lengths = np.array(list(map(len, fields)))
         return (np.add.reduceat(ramps, np.cumsum(lengths) - lengths) / lengths[:, None, None]).astype(np.float32)
 
     @staticmethod
@@ -113,52 +132,51 @@ class Judge:
         self._protocols = [_Protocol(reference) for reference in references]
         self.scales = list(dict.fromkeys(reference.scale for reference in references))
         self._calibration = cache(self._calibrate)
-        self._as_seen_by = cache(lambda own, other: own.cumulative(other.fields))
+        self._as_seen_by = cache(lambda viewer, other: viewer.cumulative(other.fields))
 
     def __call__(self, batch: Values | Mapping[Scale, Values]) -> Verdict:
         """References of different scales each need the batch at their own."""
         by_scale = batch if isinstance(batch, Mapping) else dict.fromkeys(self.scales, batch)
-        scored = []
-        for protocol in self._protocols:
-            fields = [own for own in by_scale[protocol.scale] if len(own)]
-            if sum(map(len, fields)) >= LEAST_BATCH_NUCLEI:
-                calibration = self._calibration(protocol, max(size for size in _SIZES if size <= len(fields)))
-                distances = protocol.distances(protocol.cumulative(fields).mean(axis=0), protocol.mean_curve)
-                excess = distances / calibration.tolerance
-                quality = PASS_MARK ** float(_aggregate(excess, calibration.selected) / calibration.limit)
-                scored.append((quality, protocol, excess, np.vstack(fields)))
-        if not scored:
-            fields = list(by_scale[self.scales[0]])
+        comparisons = list(filter(None, (self._compare(by_scale[known.scale], known) for known in self._protocols)))
+        if not comparisons:
+            fields = by_scale[self.scales[0]]
             return Verdict("cannot tell", False, None, None, [], {}, sum(map(len, fields)), len(fields))
-        quality, nearest, excess, nuclei = max(scored, key=lambda each: each[0])
+        quality, nearest, excess, nuclei = max(comparisons, key=lambda comparison: comparison.quality)
         medians = np.median(nuclei, axis=0)
         blamed = [
             Blame(FEATURES[at], *np.round([excess[at], medians[at], nearest.median[at]], 3).tolist())
             for at in np.argsort(-excess)[:_WORST_FEATURES]
         ]
-        accepted, qualities = quality >= PASS_MARK, {each.name: round(own, 4) for own, each, *_ in scored}
+        qualities = {comparison.protocol.name: round(comparison.quality, 4) for comparison in comparisons}
+        accepted, images = quality >= PASS_MARK, len(by_scale[nearest.scale])
         verdict: Literal["accepted", "outside"] = "accepted" if accepted else "outside"
-        images = len(by_scale[nearest.scale])
         return Verdict(verdict, accepted, nearest.name, round(quality, 4), blamed, qualities, len(nuclei), images)
 
-    def describe(self) -> dict[str, dict[str, object]]:
-        calibrations = {each: self._calibration(each, USUAL_BATCH) for each in self._protocols}
-        return {
-            each.name: {
-                "images": len(each.fields),
-                "nuclei": sum(map(len, each.fields)),
-                "features": [name for name, chosen in zip(FEATURES, own.selected, strict=True) if chosen],
-                "weight": round(1 / own.limit, 4),
-                "cannot_be_told_from": own.alike,
-            }
-            for each, own in calibrations.items()
-        }
+    def describe(self) -> dict[str, Description]:
+        descriptions = {}
+        for protocol in self._protocols:
+            _, selected, limit, alike = self._calibration(protocol, USUAL_BATCH)
+            features, nuclei = [FEATURES[at] for at in np.flatnonzero(selected)], sum(map(len, protocol.fields))
+            descriptions[protocol.name] = Description(
+                len(protocol.fields), nuclei, features, round(1 / limit, 4), alike
+            )
+        return descriptions
+
+    def _compare(self, batch: Values, protocol: _Protocol) -> _Comparison | None:
+        fields = [field for field in batch if len(field)]
+        if sum(map(len, fields)) < LEAST_BATCH_NUCLEI:
+            return None
+        calibration = self._calibration(protocol, max(size for size in _SIZES if size <= len(fields)))
+        distances = protocol.distances(protocol.cumulative(fields).mean(axis=0), protocol.mean_curve)
+        excess = distances / calibration.tolerance
+        quality = PASS_MARK ** float(_aggregate(excess, calibration.selected) / calibration.limit)
+        return _Comparison(quality, protocol, excess, np.vstack(fields))
 
     def _calibrate(self, protocol: _Protocol, size: int) -> _Calibration:
         """From held-out batches of this size, of its own protocol and of the others."""
         batch, rest = protocol.draws(size)
-        own = protocol.distances(np.tensordot(batch, protocol.curves, 1), np.tensordot(rest, protocol.curves, 1))
-        tolerance = np.hypot(np.percentile(own, 95, axis=0), _LEAST_SHIFT)
+        within = protocol.distances(np.tensordot(batch, protocol.curves, 1), np.tensordot(rest, protocol.curves, 1))
+        tolerance = np.hypot(np.percentile(within, 95, axis=0), _LEAST_SHIFT)
         foreign = {
             other.name: protocol.distances(
                 np.tensordot(other.draws(size)[0], self._as_seen_by(protocol, other), 1), protocol.mean_curve
@@ -170,7 +188,7 @@ class Judge:
         # In units of its tolerance, a feature that is unsteady within the protocol sets it apart from nothing.
         selected = np.any([np.median(excess, axis=0) >= _APART for excess in foreign.values()], axis=0)
         selected = selected if np.count_nonzero(selected) >= _WORST_FEATURES else np.ones(len(FEATURES), bool)
-        reach = max(1.0, float(np.percentile(_aggregate(own / tolerance, selected), 99)))
+        reach = max(1.0, float(np.percentile(_aggregate(within / tolerance, selected), 99)))
         nearest = {name: float(np.percentile(_aggregate(excess, selected), 5)) for name, excess in foreign.items()}
         apart = [distance for distance in nearest.values() if distance > reach]
         limit = min(_MARGIN * reach, np.sqrt(reach * min(apart, default=np.inf)))

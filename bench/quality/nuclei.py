@@ -1,22 +1,25 @@
 """Sampling nuclei from photos and slides, and describing each by features that a lab worker can read."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import msgspec
 import numpy as np
 
 from bench.core.geometry import squares_around
+from bench.core.model import Colour
+from bench.core.parallel import evenly
+from bench.imaging.batching import filled_share
 from bench.imaging.decode import cut
+from bench.imaging.eyepiece import field_of_view, field_region
 from bench.imaging.nuclei import all_nuclei
 from bench.imaging.photo import Photo
 from bench.imaging.shapes import shape
+from bench.imaging.stain import under_lamp
 
 if TYPE_CHECKING:
     from bench.imaging.slide import Slide
-
-T = TypeVar("T")
 
 COLOUR_FEATURES = tuple(f"{colour}_{value}" for colour in ("red", "green", "blue") for value in ("min", "mean", "max"))
 FEATURES = (*COLOUR_FEATURES, "size", "circularity", "elongation", "texture", "sharpness")
@@ -35,6 +38,9 @@ class Scale(msgspec.Struct, frozen=True):
 
     mpp: float | None = None
     source_mpp: float | None = None  # for a photo that states none
+    # What the model corrects is corrected here too, so that it raises no alarm.
+    lamp: Colour | None = None
+    field_aspect: float | None = None
 
 
 class Field(NamedTuple):
@@ -42,18 +48,20 @@ class Field(NamedTuple):
     thumbnails: Sequence[np.ndarray] = ()
 
 
-def evenly(items: Sequence[T], count: int) -> list[T]:
-    return [items[at * len(items) // count] for at in range(count)] if len(items) > count else list(items)
-
-
 def field_of(photo: Photo, scale: Scale) -> np.ndarray:
-    region = photo.ref.extent
-    if scale.mpp and (mpp := photo.ref.mpp or scale.source_mpp):
+    region, mpp = photo.ref.extent, photo.ref.mpp or scale.source_mpp
+    if scale.mpp and mpp:
         middle = np.tile(np.reshape(region, (2, 2)).mean(axis=0), 2)
-        region = squares_around(
-            (middle + np.array([-1, -1, 1, 1]) * FIELD_SIDE * scale.mpp / mpp / 2)[None], photo.size, 0
-        )[0]
-    return photo.crops([region], FIELD_SIDE)[0]
+        square = middle + np.array([-1, -1, 1, 1]) * FIELD_SIDE * scale.mpp / mpp / 2
+        region = squares_around(square[None], photo.size, 0)[0]
+    pixels = photo.crops([region], FIELD_SIDE)[0]
+    if scale.field_aspect and (lit := field_region(pixels, photo.size)):
+        pixels = photo.crops([lit], round(FIELD_SIDE * filled_share(lit, scale.field_aspect)))[0]
+    return levelled(field_of_view(pixels).pixels, scale)
+
+
+def levelled(pixels: np.ndarray, scale: Scale) -> np.ndarray:
+    return under_lamp(pixels, scale.lamp) if scale.lamp else pixels
 
 
 def slide_fields(slide: "Slide", scale: Scale, count: int, spots: np.ndarray | None = None) -> Iterator[np.ndarray]:
@@ -67,9 +75,10 @@ def slide_fields(slide: "Slide", scale: Scale, count: int, spots: np.ndarray | N
     for x, y in rng.random((probes, 2)) * slide.size if spots is None else rng.permutation(spots)[:probes]:
         pixels = slide.square(x, y, FIELD_SIDE * (scale.mpp or SLIDE_MPP), FIELD_SIDE)
         if stained(pixels).mean() >= _LEAST_TISSUE:
-            yield pixels
-            if not (count := count - 1):
-                return
+            yield levelled(pixels, scale)
+            count -= 1
+        if not count:
+            return
 
 
 def describe_nuclei(pixels: np.ndarray, with_thumbnails: bool = False) -> Field:
@@ -86,7 +95,7 @@ def describe_nuclei(pixels: np.ndarray, with_thumbnails: bool = False) -> Field:
     for at in evenly(np.flatnonzero(whole & (area >= least) & (contrast >= palest)).tolist(), _NUCLEI_PER_FIELD):
         window = np.s_[max(0, y[at] - 6) : y[at] + h[at] + 6, max(0, x[at] - 6) : x[at] + w[at] + 6]
         mask = pieces[window] == at + 1
-        outline, colours = shape(mask, max(pieces.shape)), np.sort(np.ascontiguousarray(pixels[window][mask].T), axis=1)
+        outline, colours = shape(mask, FIELD_SIDE), np.sort(np.ascontiguousarray(pixels[window][mask].T), axis=1)
         if outline["solidity"] < _LEAST_SOLIDITY:
             continue
         trim = len(colours[0]) // 50  # one stray pixel should not be the minimum

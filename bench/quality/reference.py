@@ -9,6 +9,7 @@ import numpy as np
 
 from bench.core.errors import UserError
 from bench.core.files import read_stored, write_json
+from bench.core.model import Colour
 from bench.quality.nuclei import FEATURES, Field, Scale
 
 REFERENCE_FIELDS = 160  # that are sampled for one
@@ -25,12 +26,13 @@ class _Field(msgspec.Struct, frozen=True):
 
 
 class Reference(msgspec.Struct, frozen=True, kw_only=True):
-    FORMAT: ClassVar[int] = 1
-    format: int = 1
+    FORMAT: ClassVar[int] = 2  # format 1 has no lamps, and a scale that corrects nothing
+    format: int = 2
     name: str
     scale: Scale
     features: tuple[str, ...] = FEATURES
     fields: Annotated[list[_Field], msgspec.Meta(min_length=LEAST_FIELDS, max_length=2000)]
+    lamps: list[Colour] = []  # the bare slide's colours, for a run that depends on them
 
     @staticmethod
     def of(name: str, scale: Scale, fields: Sequence[Field], groups: Sequence[object]) -> "Reference":
@@ -47,7 +49,8 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
     @staticmethod
     def load(path: Path) -> "Reference":
         stored = read_stored(path, Reference, "a cellbench quality reference")
-        if stored.features != FEATURES or any(len(row) != len(FEATURES) for own in stored.fields for row in own.nuclei):
+        widths = {len(nucleus) for field in stored.fields for nucleus in field.nuclei}
+        if stored.features != FEATURES or widths != {len(FEATURES)}:
             raise UserError(f"{path}: doesn't hold the features {', '.join(FEATURES)}. Build it again from its images.")
         return stored
 

@@ -6,13 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from bench.core.dataset import Sample
 from bench.core.errors import UserError
-from bench.core.model import Preprocessing
-from bench.core.parallel import in_threads
-from bench.data.sources import SLIDE_SUFFIXES, could_be_slide
+from bench.core.model import Colour, Preprocessing
+from bench.core.parallel import evenly, in_threads
+from bench.data.layout import SLIDE_SUFFIXES
+from bench.data.sources import could_be_slide
 from bench.imaging.photo import Photo
-from bench.quality.nuclei import Field, Scale, describe_nuclei, evenly, field_of, slide_fields
+from bench.imaging.stain import lamp_of
+from bench.quality.nuclei import Field, Scale, describe_nuclei, field_of, slide_fields
 from bench.quality.reference import REFERENCE_FIELDS, Reference
 
 
@@ -23,27 +27,36 @@ class Sampled(NamedTuple):
 
 
 def scale_of(settings: Preprocessing) -> Scale:
-    return Scale(settings.tiling.mpp, settings.tiling.source_mpp) if settings.tiling else Scale()
+    if settings.tiling:
+        return Scale(settings.tiling.mpp, settings.tiling.source_mpp, settings.lamp)
+    return Scale(lamp=settings.lamp, field_aspect=settings.field_aspect)
 
 
 def reference_of_samples(name: str, samples: Sequence[Sample], scale: Scale) -> Reference:
     chosen = evenly(sorted(samples, key=lambda sample: (sample.group or "", sample.id)), REFERENCE_FIELDS)
-    fields = in_threads(lambda sample: describe_nuclei(field_of(Photo(sample.image), scale)), chosen)
-    return Reference.of(name, scale, list(fields), [sample.group for sample in chosen])
+
+    def described(sample: Sample) -> tuple[Field, Colour]:
+        pixels = field_of(Photo(sample.image), scale)
+        return describe_nuclei(pixels), lamp_of(pixels)
+
+    fields, lamps = zip(*in_threads(described, chosen), strict=True)
+    reference = Reference.of(name, scale, fields, [sample.group for sample in chosen])
+    return reference if scale.lamp else msgspec.structs.replace(reference, lamps=sorted(set(lamps)))
 
 
 def sample_files(files: Sequence[Path], scale: Scale, count: int, mpp: float | None) -> Sampled:
     """About `count` fields, however many and however large the files are."""
     chosen, sampled = evenly(files, count), Sampled([], [], [])
+    if not chosen:
+        return sampled
     read = partial(_fields, scale=scale, per_slide=math.ceil(count / len(chosen)), mpp=mpp)
     for path, found in zip(chosen, in_threads(read, chosen), strict=True):
         if isinstance(found, str):
             sampled.problems.append(found)
         else:
             sampled.fields.extend(found)
-            sampled.groups.extend(
-                [path if path.suffix.lower() in SLIDE_SUFFIXES or len(found) > 1 else path.parent] * len(found)
-            )
+            is_slide = path.suffix.lower() in SLIDE_SUFFIXES or len(found) > 1
+            sampled.groups.extend([path if is_slide else path.parent] * len(found))
     return sampled
 
 

@@ -1,11 +1,23 @@
-"""A page of tables, figures and pictures, which the terminal can summarise too."""
+"""A result as tables, figures and pictures: for a self-contained page, a notebook or the terminal."""
 
+import base64
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from bench.report.wording import Table
+import numpy as np
 
 RESEARCH_ONLY = "This is research software, not a diagnosis."
+
+Captioned = tuple[np.ndarray, str]
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    caveats: Sequence[str] = ()  # shown right under it
+    links: Mapping[str, str] = {}  # by a row's first cell
 
 
 @dataclass
@@ -15,11 +27,46 @@ class Document:
     notes: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     figures: dict[str, Any] = field(default_factory=dict)  # by their alternative text
-    galleries: dict[str, Any] = field(default_factory=dict)  # lists of (pixels, caption), by their heading
+    details: list[Table] = field(default_factory=list)  # after the figures, and only on the page
+    galleries: dict[str, list[Captioned]] = field(default_factory=dict)  # by their heading
+    legend: str = ""  # of the galleries
+    paired: bool = False  # whether their pictures come two by two
     facts: dict[str, str] = field(default_factory=dict)
-    legend: str = ""
+    facts_title: str = "Record"
+    links: dict[str, str] = field(default_factory=dict)
+    sortable: bool = False
 
     def html(self) -> str:
-        from bench.report.pages import page
+        return self._rendered("page.html")
 
-        return page("report.html", paired=False, **vars(self))
+    def notebook_html(self) -> str:
+        """Only the tables and figures, with no styles that would leak into the notebook."""
+        return self._rendered("notebook.html")
+
+    def _rendered(self, template: str) -> str:
+        """Everything that a template is handed is escaped."""
+        import jinja2
+
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("bench.report"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters |= {"figure_uri": _figure_uri, "picture_uri": _picture_uri}
+        return environment.get_template(template).render(vars(self))
+
+
+def _figure_uri(figure: Any) -> str:
+    from bench.report.plots import render  # matplotlib takes longer to import than a photo to predict
+
+    return f"data:image/svg+xml;base64,{base64.b64encode(render(figure)).decode()}"
+
+
+def _picture_uri(pixels: np.ndarray) -> str:
+    import cv2
+
+    options = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444, cv2.IMWRITE_JPEG_QUALITY, 85]
+    encoded = cv2.imencode(".jpg", pixels[..., ::-1], options)[1].tobytes()
+    return f"data:image/jpeg;base64,{base64.b64encode(encoded).decode()}"

@@ -9,11 +9,10 @@ import numpy as np
 from bench.core.dataset import Sample
 from bench.core.geometry import box_iou
 from bench.imaging.decode import decode
+from bench.report.document import Captioned
 from bench.scoring.classification import ClassificationRecords
 from bench.scoring.detection import DetectionRecords
 from bench.scoring.scorer import Records
-
-Captioned = tuple[np.ndarray, str]
 
 LABEL_COLOUR, PREDICTION_COLOUR, MISTAKE_COLOUR = (0, 150, 60), (255, 150, 0), (230, 0, 30)
 LEGEND = "Labels are green, predictions orange, and the mistake in a close-up red."

@@ -24,8 +24,8 @@ _SIDE = 640
 def overlay(photo: Photo, cells: Iterable[tuple[int, str, float, Sequence[float] | None]]) -> np.ndarray:
     """Each cell is its class's index and name, its score and its box. A cell with no box is the whole photo."""
     side = min(_SIDE, max(*photo.size, _SIDE // 2))
-    large_enough = photo.seen is not None and max(photo.seen.shape) >= side
-    pixels = np.array(photo.seen if large_enough else photo.previews([(0, 0, *photo.size)], side)[0])
+    is_large_enough = photo.seen is not None and max(photo.seen.shape) >= side
+    pixels = np.array(photo.seen if is_large_enough else photo.thumbnail(side))
     scale = pixels.shape[1] / photo.size[0]
     for index, name, score, box in cells:
         x1, y1, x2, y2 = (round(value * scale) for value in box or (0, 0, *photo.size))

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from bench.report.wording import label
 from bench.scoring.detection import RECALL_LEVELS, DetectionRecords
+from bench.scoring.metrics import Confusion
 
 P = ParamSpec("P")
 
@@ -56,9 +57,18 @@ def legend(axes: Axes) -> None:
         axes.legend()
 
 
+def training_curves(rows: Sequence[dict[str, float]]) -> dict[str, Figure]:
+    if len(rows) < 2:
+        return {}
+    return {
+        "Loss by epoch": _by_epoch(rows, "loss/", "Training loss"),
+        "Validation scores by epoch": _by_epoch(rows, "val/", "Validation"),
+    }
+
+
 @styled
-def history(rows: Sequence[dict[str, float]], prefix: str, title: str) -> Figure:
-    figure, axes = new_axes(title=title, xlabel="Epoch")
+def _by_epoch(rows: Sequence[dict[str, float]], prefix: str, title: str) -> Figure:
+    figure, axes = new_axes(title=title, xlabel="Epoch", xlim=(0.5, len(rows) + 0.5))
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     for key in (key for key in max(rows, key=len) if key.startswith(prefix)):
         epochs, values = zip(*((row["epoch"], row[key]) for row in rows if key in row), strict=True)
@@ -109,8 +119,9 @@ def froc(curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
 
 
 @styled
-def confusion(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> Figure:
-    table, side = np.array(counts), max(3.2, 0.36 * len(classes) + 1.2)
+def confusion(counts: Confusion) -> Figure:
+    classes, table = counts.classes, np.array(counts.true_by_predicted)
+    side = max(3.2, 0.36 * len(classes) + 1.2)
     figure, axes = new_axes((side + 1.2, side), title="Test confusion", xlabel="Predicted", ylabel="True")
     shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
@@ -156,7 +167,7 @@ def against_latency(spots: Sequence[tuple[str, float, Any, str]], ylabel: str) -
 def histograms(values: Mapping[str, np.ndarray], xlabel: str) -> Figure:
     figure, axes = new_axes(xlabel=xlabel, ylabel="Share of the class")
     edges = np.histogram_bin_edges(np.concatenate(list(values.values())), 40)
-    for name, own in values.items():
-        axes.stairs(np.histogram(own, edges)[0] / len(own), edges, label=name)
+    for name, sizes in values.items():
+        axes.stairs(np.histogram(sizes, edges)[0] / len(sizes), edges, label=name)
     legend(axes)
     return figure

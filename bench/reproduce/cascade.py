@@ -6,14 +6,15 @@ from typing import Any
 from bench.core.errors import UserError
 from bench.data.loading import load_dataset
 from bench.report import plots
-from bench.report.document import Document
-from bench.report.wording import Table, method_lines, number
+from bench.report.document import Document, Table
+from bench.report.scores_page import method_lines
+from bench.report.wording import number
 from bench.reproduce.papers import Paper, Reproduction
 from bench.runs.folder import RunFolder
 from bench.scoring.centres import CentreRecords
 from bench.scoring.scorer import collect
-from bench.training.cascade import train_model
 from bench.training.settings import CascadeSettings, ModelSettings
+from bench.workflows.train_cascade import train_model
 
 
 def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproduction:
@@ -24,17 +25,17 @@ def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproducti
     run = RunFolder(Path(settings.out) / "cascade")
     dataset = load_dataset(settings.first, check_copies=True)
     metrics = train_model(settings.as_child(run.path), dataset, command)
-    stages, rows = metrics["test"]["per_stage"], []
+    stages, rows = metrics.tested.breakdowns["stage"], []
     curves: dict[str, Any] = {}
-    for (name, own), folder in zip(stages.items(), (run.stages()[0], run), strict=True):
-        theirs = paper.reported[name]
-        f1 = 2 * theirs["recall"] * theirs["precision"] / (theirs["recall"] + theirs["precision"])
-        pairs = [(theirs[key], own[key]) for key in ("recall", "precision")] + [(f1, own["f1"])]
-        rows.append([name, *(number(value) for pair in pairs for value in pair)])
+    for (name, ours), folder in zip(stages.items(), (run.members()[0], run), strict=True):
+        recall, precision = paper.reported[name]["recall"], paper.reported[name]["precision"]
+        theirs = {"recall": recall, "precision": precision, "f1": 2 * recall * precision / (recall + precision)}
+        rows.append([name, *(number(whose[metric]) for metric in theirs for whose in (theirs, ours))])
         records = collect(
             dataset.split("test"), dataset.classes, folder.read_predictions()["test"], settings.first.protocol
         )
-        curves |= {name: records.froc()} if isinstance(records, CentreRecords) else {}
+        if isinstance(records, CentreRecords):
+            curves[name] = records.froc()
     header = ["", *(f"{metric}: {whose}" for metric in ("Recall", "Precision", "F1") for whose in ("paper", "ours"))]
     document = Document(
         paper.title,
@@ -43,7 +44,7 @@ def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproducti
             *method_lines(metrics),
             "The full report is in the folder `cascade`.",
         ],
-        notes=[*paper.options["notes"], *metrics["notes"]],
+        notes=[*paper.options["notes"], *metrics.notes],
         tables=[Table("Detection", header, rows)],
         figures={"FROC curves": plots.froc(curves)} if curves else {},
     )

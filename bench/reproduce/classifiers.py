@@ -1,6 +1,5 @@
 """The leukocyte paper's procedure: its SVM ensemble against two baselines on a 70/30 split, and adaptive offloading."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,18 +8,23 @@ import msgspec
 import numpy as np
 from matplotlib.figure import Figure
 
-from bench.clinical.model import Model
+from bench.clinical.counter import CellCounter
 from bench.core.errors import UserError, say
+from bench.core.parallel import evenly
+from bench.core.roles import Roles
 from bench.data.loading import read_dataset, split_dataset
-from bench.quality.nuclei import evenly
+from bench.inference.loading import Loader
 from bench.report import plots
-from bench.report.document import Document
-from bench.report.wording import Table, method_lines, number, score_cell
+from bench.report.document import Document, Table
+from bench.report.scores_page import method_lines
+from bench.report.wording import number, score_cell
 from bench.reproduce.papers import Paper, Reproduction
+from bench.runs.folder import RunFolder
+from bench.scoring.metrics import SplitScores
 from bench.serve.automaton import Power
-from bench.serve.simulation import Phase, benchmark
+from bench.serve.simulation import Offloading, Phase, benchmark
 from bench.training.settings import ModelSettings, TrainSettings
-from bench.training.train import train
+from bench.workflows.train import train
 
 _CLASS_METRICS = ("sensitivity", "specificity", "precision")
 _POLICIES = {
@@ -30,6 +34,10 @@ _POLICIES = {
     "features": "Always features",
     "remote": "Always remote",
 }
+_STYLES: dict[str, Any] = {
+    "adaptive": {"color": "black", "linewidth": 2},
+    "hindsight": {"color": "grey", "linestyle": ":"},
+}
 
 
 def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproduction:
@@ -37,35 +45,23 @@ def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproducti
         raise UserError(f"paper={paper.name} needs a classifier, such as model=svm.")
     whole, out, name = read_dataset(settings), Path(settings.out).expanduser(), settings.model["name"]
     dataset = split_dataset(
-        replace(whole, samples=tuple(replace(each, split=None) for each in whole.samples)), settings.dataset
+        whole.with_samples(replace(sample, split=None) for sample in whole.samples), settings.dataset
     )
-    models = {name: settings.model} | {
-        each["name"]: each for each in paper.options["baselines"] if each["name"] != name
-    }
+    models = {name: settings.model}
+    for baseline in paper.options["baselines"]:
+        models.setdefault(baseline["name"], baseline)
     metrics = {
-        key: train(msgspec.structs.replace(settings.as_child(out / key), model=own), dataset, command)
-        for key, own in models.items()
+        key: train(msgspec.structs.replace(settings.as_child(out / key), model=model), dataset, command)
+        for key, model in models.items()
     }
-    tests = {key: own["test"] for key, own in metrics.items()}
+    tests = {key: result.tested for key, result in metrics.items()}
 
     say("Offloading, against a server on this machine")
     phases, per_phase = msgspec.convert(paper.options["phases"], list[Phase]), paper.options["images_per_phase"]
     images = [sample.image.path.read_bytes() for sample in evenly(dataset.split("test"), per_phase)]
-    offloading = benchmark(Model(out / name, qc=False, trust=True, threads=1), images, phases, per_phase, Power())
-
-    accuracy = [
-        [key, str(paper.reported.get(key, "lower")), number(own["one_vs_rest_accuracy"]), score_cell(own, "accuracy")]
-        for key, own in tests.items()
-    ]
-    by_class = [
-        Table(
-            f"{metric.capitalize()} by class",
-            ["", *tests],
-            [[each, *(number(own["per_class"][each][metric]) for own in tests.values())] for each in dataset.classes],
-        )
-        for metric in _CLASS_METRICS
-    ]
-    confusion = tests[name]["confusion"]
+    run = RunFolder(out / name)
+    counter = CellCounter(Loader(True, "auto").load(run), [run], Roles(dataset.classes), qc=False, threads=1)
+    offloading = benchmark(counter, images, phases, per_phase, Power())
     document = Document(
         paper.title,
         lines=[
@@ -73,69 +69,59 @@ def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproducti
             *method_lines(metrics[name]),
         ],
         notes=[*paper.options["notes"], *dataset.notes],
-        tables=[
-            Table(
-                "Accuracy",
-                ["", "Paper's average accuracy", "Ours: mean of one against the rest", "Ours: plain"],
-                accuracy,
-            ),
-            *by_class,
-            _offloading_table(offloading),
-        ],
-        figures={
-            "Confusion matrix": plots.confusion(confusion["classes"], confusion["true_by_predicted"]),
-            **_offloading_figures(offloading),
-        },
+        tables=[*_score_tables(tests, paper, dataset.classes), _offloading_table(offloading)],
+        figures={"Confusion matrix": plots.confusion(tests[name].confusion), **_offloading_figures(offloading)},
     )
-    return Reproduction(
-        document, {"dataset": dataset.name, "ours": tests, "reported": paper.reported, "offloading": offloading}
-    )
+    results = {"dataset": dataset.name, "ours": {key: test.as_stored() for key, test in tests.items()}}
+    return Reproduction(document, results | {"reported": paper.reported, "offloading": offloading})
 
 
-def _offloading_table(results: Mapping[str, Any]) -> Table:
+def _score_tables(tests: dict[str, SplitScores], paper: Paper, classes: tuple[str, ...]) -> list[Table]:
     rows = [
-        [
-            title,
-            f"{sum(results['costs'][key]):.1f}",
-            f"{results['against_hindsight'][key]:.2f}×",
-            *(
-                f"{results[column][key]:.1f}" if key in results[column] else "–"
-                for column in ("seconds", "modelled_joules")
-            ),
-        ]
-        for key, title in _POLICIES.items()
-        if key in results["costs"]
+        [key, str(paper.reported.get(key, "lower")), number(test["one_vs_rest_accuracy"]), score_cell(test, "accuracy")]
+        for key, test in tests.items()
     ]
-    same = "all routes gave the same answers" if results["same_answers"] else "THE ROUTES' ANSWERS DIFFERED"
-    return Table(
-        f"Offloading {len(results['routes']):,} images; {same}",
-        ["", "Cost", "Against hindsight", "Seconds", "Modelled joules"],
-        rows,
-    )
+    tables = [
+        Table("Accuracy", ["", "Paper's average accuracy", "Ours: mean of one against the rest", "Ours: plain"], rows)
+    ]
+    for metric in _CLASS_METRICS:
+        rows = [
+            [name, *(number(test.breakdowns["class"][name][metric]) for test in tests.values())] for name in classes
+        ]
+        tables.append(Table(f"{metric.capitalize()} by class", ["", *tests], rows))
+    return tables
+
+
+def _offloading_table(results: Offloading) -> Table:
+    rows = []
+    for key in filter(results.costs.__contains__, _POLICIES):
+        spent = [
+            f"{column[key]:.1f}" if key in column else "–" for column in (results.seconds, results.modelled_joules)
+        ]
+        rows.append(
+            [_POLICIES[key], f"{sum(results.costs[key]):.1f}", f"{results.against_hindsight[key]:.2f}×", *spent]
+        )
+    same = "all routes gave the same answers" if results.same_answers else "THE ROUTES' ANSWERS DIFFERED"
+    header = ["", "Cost", "Against hindsight", "Seconds", "Modelled joules"]
+    return Table(f"Offloading {len(results.routes):,} images; {same}", header, rows)
 
 
 @plots.styled
-def _offloading_figures(results: Mapping[str, Any]) -> dict[str, Figure]:
+def _offloading_figures(results: Offloading) -> dict[str, Figure]:
     costs, by_cost = plots.new_axes(
         title="Cost per image, by phase", ylabel="Seconds, with energy priced in", yscale="log"
     )
     routes, by_route = plots.new_axes(title="The route that the automaton took")
-    names, length = list(dict.fromkeys(results["routes"])), len(results["routes"]) // len(results["phases"])
-    edges = np.arange(len(results["phases"]) + 1) * length
-    for key, title in _POLICIES.items():
-        if key in results["costs"]:
-            style: Any = {
-                "adaptive": {"color": "black", "linewidth": 2},
-                "hindsight": {"color": "grey", "linestyle": ":"},
-            }.get(key, {})
-            by_cost.stairs(
-                np.reshape(results["costs"][key], (-1, length)).mean(axis=1), edges, baseline=None, label=title, **style
-            )
+    names, length = list(dict.fromkeys(results.routes)), len(results.routes) // len(results.phases)
+    edges = np.arange(len(results.phases) + 1) * length
+    for key in filter(results.costs.__contains__, _POLICIES):
+        means = np.reshape(results.costs[key], (-1, length)).mean(axis=1)
+        by_cost.stairs(means, edges, baseline=None, label=_POLICIES[key], **_STYLES.get(key, {}))
     by_cost.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
     by_cost.yaxis.set_minor_formatter(lambda *_: "")
     costs.legend(loc="outside lower center", ncols=3, fontsize=7)
-    by_route.plot([names.index(route) for route in results["routes"]], "|")
+    by_route.plot([names.index(route) for route in results.routes], "|")
     by_route.set_yticks(range(len(names)), names)
     for axes in (by_cost, by_route):
-        axes.set_xticks(edges[:-1] + length / 2, results["phases"], rotation=30, ha="right", fontsize=7)
+        axes.set_xticks(edges[:-1] + length / 2, results.phases, rotation=30, ha="right", fontsize=7)
     return {"Offloading cost by phase": costs, "Routes taken": routes}

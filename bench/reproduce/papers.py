@@ -1,14 +1,13 @@
 """A paper's config names a procedure; the procedure turns training settings into a page."""
 
 import importlib
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from bench.core.files import write_json, write_text
 from bench.report.document import Document
-from bench.runs.folder import free_folder
+from bench.runs.results_folder import ResultsFolder
 from bench.training.settings import CascadeSettings, TrainSettings
 
 REPRODUCTION_FORMAT = 1
@@ -29,10 +28,11 @@ class Reproduction(NamedTuple):
 
 def reproduce(paper: Paper, settings: TrainSettings | CascadeSettings, command: str) -> Document:
     """Its runs are folders in `out`, so the same command resumes it."""
-    out: Path = free_folder(settings.out)
+    out = ResultsFolder(settings.out, "reproduce", ["reproduction.json", "report.html"])
     procedure = importlib.import_module(f"bench.reproduce.{paper.procedure}")
-    document, results = procedure.reproduce(paper, settings, command)
-    document.facts = {"Command": command, **document.facts}
-    write_text(out / "report.html", document.html())
-    write_json(out / "reproduction.json", {"format": REPRODUCTION_FORMAT, "paper": paper.name, **results})
+    with out.writing([paper, settings.first.dataset.name, settings.recipe()]) as folder:
+        document, results = procedure.reproduce(paper, settings, command)
+        document.facts = {"Command": command, **document.facts}
+        write_text(folder / "report.html", document.html())
+        write_json(folder / "reproduction.json", {"format": REPRODUCTION_FORMAT, "paper": paper.name, **results})
     return document

@@ -10,6 +10,7 @@ from bench.core.dataset import Dataset
 from bench.core.geometry import centres
 from bench.report import plots
 from bench.scoring.detection import DetectionRecords
+from bench.scoring.metrics import Confusion
 
 
 @plots.styled
@@ -35,9 +36,9 @@ def figures(
         ),
         "Figure 6a. F1 against the threshold": f1,
         f"Figure 6b. Precision and recall (paper: mAP50 {reported['map50']})": plots.precision_recall(test),
-        "Figure 7. Ours, by the paper's protocol": plots.confusion(named, test.confusion().tolist()),
+        "Figure 7. Ours, by the paper's protocol": plots.confusion(Confusion(named, test.confusion().tolist())),
         "Figure 7. The paper's; it gives no false alarms": plots.confusion(
-            named, [*reported["confusion"], [0] * len(named)]
+            Confusion(named, [*reported["confusion"], [0] * len(named)])
         ),
     }
     for title, figure in titled.items():

@@ -1,101 +1,124 @@
 """The PCMMD paper's Tables 1–4, and its headline figures beside ours."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from bench.clinical.results import percent
-from bench.report.wording import Table, number, score_cell
+import msgspec
+
+from bench.report.document import Table
+from bench.report.wording import number, percent, score_cell
 from bench.scoring.marrow import PlasmaShare
+from bench.scoring.metrics import SplitScores, Values
 
-Results = Mapping[str, Any]
-
-_PROTOCOLS = {"paper_protocol": "Ours, by the paper's protocol", "our_protocol": "Ours, by our protocol"}
+_COUNTS = ("Patient", "Plasma", "Other", "Share")
 
 
-def tables(results: Results, reported: Results, classes: Sequence[str]) -> list[Table]:
-    patients = results["our_protocol"]["patients"]
-    labelled = [[name, *_counts(own["labelled"]), own["diagnosis"] or "–"] for name, own in patients.items()]
-    folds = [
-        [str(at), *map(number, [*own["train"], *own["val"], own["f1"]])]
-        for at, own in enumerate(results["folds"], start=1)
-    ]
+class Fold(msgspec.Struct, frozen=True):
+    f1: float | None  # at its own best threshold
+    train: list[int]  # cells by class
+    val: list[int]
+
+
+class Patient(NamedTuple):
+    diagnosis: str | None
+    labelled: PlasmaShare
+    predicted: PlasmaShare
+    scores: Values
+
+
+class ProtocolResults(NamedTuple):
+    threshold: float
+    five_fold_f1: float | None
+    by_iou: dict[float, SplitScores]
+    patients: dict[str, Patient]
+
+    @property
+    def right_calls(self) -> int:
+        return sum(patient.predicted.call == patient.diagnosis for patient in self.patients.values())
+
+    def as_stored(self) -> dict[str, Any]:
+        patients = {
+            name: {"diagnosis": diagnosis, "labelled": labelled, "predicted": predicted, **scores}
+            for name, (diagnosis, labelled, predicted, scores) in self.patients.items()
+        }
+        scores = {f"iou_{iou}": test.as_stored() for iou, test in self.by_iou.items()}
+        figures = {"threshold": self.threshold, "five_fold_f1": self.five_fold_f1, "right_calls": self.right_calls}
+        return figures | scores | {"patients": patients}
+
+
+def tables(
+    papers: ProtocolResults,
+    ours: ProtocolResults,
+    folds: Sequence[Fold],
+    reported: Mapping[str, Any],
+    classes: Sequence[str],
+) -> list[Table]:
+    protocols = {"Ours, by the paper's protocol": papers, "Ours, by our protocol": ours}
+    diagnoses = {name: patient.diagnosis or "–" for name, patient in ours.patients.items()}
+    labelled = [[name, *_counts(patient.labelled), diagnoses[name]] for name, patient in ours.patients.items()]
+    by_fold = [[str(at), *map(number, [*fold.train, *fold.val, fold.f1])] for at, fold in enumerate(folds, start=1)]
     by_split = [f"{split}: {name}" for split in ("train", "val") for name in classes]
+    shares = {"the paper's own counts": {name: PlasmaShare.of(*counts) for name, counts in reported["counts"].items()}}
+    for title, results in protocols.items():
+        shares[title.lower()] = {name: patient.predicted for name, patient in results.patients.items()}
     return [
-        _headline(results, reported, classes),
-        Table(
-            "Table 1. The test patients, counted from their boxes",
-            ["Patient", "Plasma", "Other", "Share", "Diagnosis"],
-            labelled,
-        ),
-        Table("Table 2. Cells by fold", ["Fold", *by_split, "F1 at its best threshold"], folds),
-        _calls(
-            "the paper's own counts", {name: PlasmaShare.of(*own) for name, own in reported["counts"].items()}, patients
-        ),
-        *(
-            _calls(title.lower(), {name: own["predicted"] for name, own in results[key]["patients"].items()}, patients)
-            for key, title in _PROTOCOLS.items()
-        ),
-        *(_per_patient(title.lower(), results[key]["patients"]) for key, title in _PROTOCOLS.items()),
+        _headline(protocols, reported, classes),
+        Table("Table 1. The test patients, counted from their boxes", [*_COUNTS, "Diagnosis"], labelled),
+        Table("Table 2. Cells by fold", ["Fold", *by_split, "F1 at its best threshold"], by_fold),
+        *(_calls(whose, by_patient, diagnoses) for whose, by_patient in shares.items()),
+        *(_per_patient(title.lower(), results.patients) for title, results in protocols.items()),
     ]
 
 
-def _headline(results: Results, reported: Results, classes: Sequence[str]) -> Table:
-    def row(name: str, theirs: object, cell: Callable[[Results], str]) -> list[str]:
-        return [name, str(theirs), *(cell(results[key]) for key in _PROTOCOLS)]
+def _headline(protocols: Mapping[str, ProtocolResults], reported: Mapping[str, Any], classes: Sequence[str]) -> Table:
+    theirs = {
+        "Five-fold F1": reported["five_fold_f1"],
+        "Threshold": reported["threshold"],
+        "F1 at IoU 0.5, pooled": reported["f1"],
+        "mAP50": reported["map50"],
+        **_confusion_cells(reported["confusion"], classes),
+        "Right diagnoses": f"{reported['right_calls']} of {len(reported['counts'])}",
+    }
+    columns = [_headline_cells(results, classes) for results in protocols.values()]
+    rows = [[name, str(theirs.get(name, "–")), *(column[name] for column in columns)] for name in columns[0]]
+    return Table("Headline figures", ["", "Paper", *protocols], rows)
 
-    def by_iou(iou: str, theirs: object) -> list[list[str]]:
-        def of_class(name: str) -> list[str]:
-            return row(f"F1 at IoU {iou}, {name}", "–", lambda own: number(own[f"iou_{iou}"]["per_class"][name]["f1"]))
 
-        return [
-            row(f"F1 at IoU {iou}, pooled", theirs, lambda own: score_cell(own[f"iou_{iou}"], "f1")),
-            *map(of_class, classes),
-        ]
+def _headline_cells(results: ProtocolResults, classes: Sequence[str]) -> dict[str, str]:
+    cells, usual = (
+        {"Five-fold F1": number(results.five_fold_f1), "Threshold": number(results.threshold)},
+        results.by_iou[0.5],
+    )
+    for iou, scores in results.by_iou.items():
+        cells[f"F1 at IoU {iou}, pooled"] = score_cell(scores, "f1")
+        cells |= {f"F1 at IoU {iou}, {name}": number(scores.breakdowns["class"][name]["f1"]) for name in classes}
+    assert usual.confusion
+    cells |= {"mAP50": score_cell(usual, "map50")} | _confusion_cells(usual.confusion.true_by_predicted, classes)
+    return cells | {"Right diagnoses": f"{results.right_calls} of {len(results.patients)}"}
 
-    def confused(true: int, said: int) -> list[str]:
-        name = f"{classes[true]} {'missed' if said == len(classes) else f'called {classes[said]}'}"
-        return row(
-            name,
-            f"{reported['confusion'][true][said]:,}",
-            lambda own: number(own["iou_0.5"]["confusion"]["true_by_predicted"][true][said]),
-        )
 
-    patients = len(results["our_protocol"]["patients"])
-    rows = [
-        row("Five-fold F1", reported["five_fold_f1"], lambda own: number(own["five_fold_f1"])),
-        row("Threshold", reported["threshold"], lambda own: number(own["threshold"])),
-        *by_iou("0.5", reported["f1"]),
-        *by_iou("0.7", "–"),
-        row("mAP50", reported["map50"], lambda own: score_cell(own["iou_0.5"], "map50")),
-        *(confused(true, said) for true in range(len(classes)) for said in range(len(classes) + 1)),
-        row("Right diagnoses", f"{reported['right_calls']} of 10", lambda own: f"{own['right_calls']} of {patients}"),
-    ]
-    return Table("Headline figures", ["", "Paper", *_PROTOCOLS.values()], rows)
+def _confusion_cells(counts: Sequence[Sequence[int]], classes: Sequence[str]) -> dict[str, str]:
+    fates = [*(f"called {name}" for name in classes), "missed"]
+    return {
+        f"{name} {fate}": number(counts[row][column])
+        for row, name in enumerate(classes)
+        for column, fate in enumerate(fates)
+    }
 
 
 def _counts(share: PlasmaShare) -> list[str]:
     return [number(share.plasma), number(share.other), percent(share.share, share.interval)]
 
 
-def _calls(whose: str, shares: Mapping[str, PlasmaShare], patients: Results) -> Table:
+def _calls(whose: str, shares: Mapping[str, PlasmaShare], diagnoses: Mapping[str, str]) -> Table:
     rows = [
-        [
-            name,
-            *_counts(own),
-            own.call or "–",
-            patients.get(name, {}).get("diagnosis") or "–",
-            "yes" if own.settled else "no",
-        ]
-        for name, own in shares.items()
+        [name, *_counts(share), share.call or "–", diagnoses.get(name, "–"), "yes" if share.settled else "no"]
+        for name, share in shares.items()
     ]
-    return Table(
-        f"Table 3. Calls: {whose}", ["Patient", "Plasma", "Other", "Share", "Call", "Diagnosis", "Settled"], rows
-    )
+    return Table(f"Table 3. Calls: {whose}", [*_COUNTS, "Call", "Diagnosis", "Settled"], rows)
 
 
-def _per_patient(whose: str, patients: Results) -> Table:
-    rows = [
-        [name, *(number(own[key]) for key in ("precision", "recall", "f1", "ratio_error"))]
-        for name, own in patients.items()
-    ]
+def _per_patient(whose: str, patients: Mapping[str, Patient]) -> Table:
+    metrics = ("precision", "recall", "f1", "ratio_error")
+    rows = [[name, *(number(patient.scores[metric]) for metric in metrics)] for name, patient in patients.items()]
     return Table(f"Table 4. By patient: {whose}", ["Patient", "Precision", "Recall", "F1", "Ratio error"], rows)

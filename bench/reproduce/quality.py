@@ -10,21 +10,22 @@ import numpy as np
 
 from bench.core.dataset import Sample
 from bench.core.errors import UserError, say
-from bench.core.parallel import in_threads, thread_count
+from bench.core.files import typed
+from bench.core.parallel import evenly, in_threads, thread_count
 from bench.data.loading import load_dataset, read_dataset
 from bench.data.settings import DatasetSettings
 from bench.imaging.photo import Photo
 from bench.imaging.stain import drifted
-from bench.inference.loading import load_predictor
+from bench.inference.loading import Loader
 from bench.quality.judge import USUAL_BATCH, Judge, Verdict
-from bench.quality.nuclei import Field, Scale, describe_nuclei, evenly, field_of
+from bench.quality.nuclei import Field, Scale, describe_nuclei, field_of
 from bench.quality.reference import REFERENCE_FIELDS, Reference
 from bench.quality.sampling import reference_of_samples
 from bench.reproduce.papers import Paper, Reproduction
 from bench.reproduce.quality_results import quality_document
 from bench.runs.folder import RunFolder
 from bench.training.settings import ModelSettings, TrainSettings
-from bench.training.train import train
+from bench.workflows.train import train
 
 Described = Mapping[str, Sequence[tuple[Field, str | None]]]  # by protocol: each image's nuclei, and its patient
 
@@ -49,21 +50,18 @@ class _Options(msgspec.Struct, forbid_unknown_fields=True):
 def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproduction:
     if not isinstance(settings, TrainSettings):
         raise UserError(f"paper={paper.name} needs a classifier, such as model=mobilenetv2.")
-    options, samples, notes = msgspec.convert(paper.options, _Options), {}, []
+    options, samples, notes = typed(paper.options, _Options), {}, []
     for name, protocol in options.protocols.items():
         try:
             found = read_dataset(settings.source(protocol.dataset))
-            samples[name] = [each for each in found.samples if protocol.size in (None, each.size)], found.classes
+            samples[name] = [sample for sample in found.samples if protocol.size in (None, sample.size)], found.classes
         except UserError as error:
             notes.append(f"Left out: {error}")
     if len(samples) < 2:
         raise UserError(f"paper={paper.name} needs at least two of its datasets. {notes[0]}")
     say(f"Describing the nuclei of {', '.join(samples)}")
-    chosen = {name: evenly(own, 2 * REFERENCE_FIELDS) for name, (own, _) in samples.items()}
-    described = {
-        name: list(zip(in_threads(_nuclei, own), (each.group for each in own), strict=True))
-        for name, own in chosen.items()
-    }
+    chosen = {name: evenly(images, 2 * REFERENCE_FIELDS) for name, (images, _) in samples.items()}
+    described = {name: list(in_threads(_described, images)) for name, images in chosen.items()}
     results: dict[str, Any] = _discrimination(described, options)
 
     dataset = load_dataset(settings, check_copies=True)
@@ -89,8 +87,8 @@ def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproducti
     return Reproduction(document, results)
 
 
-def _nuclei(sample: Sample) -> Field:
-    return describe_nuclei(field_of(Photo(sample.image), Scale()))
+def _described(sample: Sample) -> tuple[Field, str | None]:
+    return describe_nuclei(field_of(Photo(sample.image), Scale())), sample.group
 
 
 def _discrimination(described: Described, options: _Options) -> dict[str, Any]:
@@ -101,35 +99,31 @@ def _discrimination(described: Described, options: _Options) -> dict[str, Any]:
     }
     for seed in range(options.seeds):
         rng, references, held_out = np.random.default_rng(seed), {}, {}
-        for name, own in described.items():
-            first, second = np.array_split(rng.permutation(len(own)), 2)
-            fields, groups = zip(*(own[at] for at in np.sort(first)), strict=True)
-            references[name], held_out[name] = (
-                Reference.of(name, Scale(), fields, groups),
-                [own[at][0].values for at in second],
-            )
+        for name, images in described.items():
+            first, second = np.array_split(rng.permutation(len(images)), 2)
+            fields, groups = zip(*(images[at] for at in np.sort(first)), strict=True)
+            references[name] = Reference.of(name, Scale(), fields, groups)
+            held_out[name] = [images[at][0].values for at in second]
         judge = Judge(list(references.values()))
         for name, pool in held_out.items():
             without = Judge([reference for other, reference in references.items() if other != name])
             for _ in range(options.batches):
                 drawn = [pool[at] for at in rng.permutation(len(pool))]
-                verdict = judge(batch := drawn[:USUAL_BATCH])
+                batch = drawn[:USUAL_BATCH]
+                verdict = judge(batch)
                 outcomes[name].append((verdict.nearest == name, not verdict.accepted, not without(batch).accepted))
             for size, wrong in errors["images"].items():
                 wrong.append(_is_wrong(judge(drawn[:size]), name))
             for size, wrong in errors["nuclei"].items():
                 wrong.append(_is_wrong(judge(_thinned(batch, size, rng)), name))
     keys = ("right_protocol", "false_alarms", "rejected_when_left_out")
-    outcomes["pooled"] = [each for own in outcomes.values() for each in own]
-    return {
-        "protocols": {
-            name: {"batches": len(own), **dict(zip(keys, np.mean(own, axis=0).tolist(), strict=True))}
-            for name, own in outcomes.items()
-        },
-        "errors": {
-            key: {str(size): float(np.mean(wrong)) for size, wrong in own.items()} for key, own in errors.items()
-        },
+    outcomes["pooled"] = [outcome for batches in outcomes.values() for outcome in batches]
+    protocols = {
+        name: {"batches": len(batches), **dict(zip(keys, np.mean(batches, axis=0).tolist(), strict=True))}
+        for name, batches in outcomes.items()
     }
+    rates = {key: {str(size): float(np.mean(wrong)) for size, wrong in errors[key].items()} for key in errors}
+    return {"protocols": protocols, "errors": rates}
 
 
 def _is_wrong(verdict: Verdict, name: str) -> bool:
@@ -137,28 +131,25 @@ def _is_wrong(verdict: Verdict, name: str) -> bool:
 
 
 def _thinned(batch: Sequence[np.ndarray], nuclei: int, rng: np.random.Generator) -> list[np.ndarray]:
-    lengths = [len(own) for own in batch]
+    lengths = list(map(len, batch))
     kept = np.split(rng.permutation(sum(lengths)) < nuclei, np.cumsum(lengths)[:-1])
-    return [own[keep] for own, keep in zip(batch, kept, strict=True)]
+    return [field[keep] for field, keep in zip(batch, kept, strict=True)]
 
 
 class _Watch:
     """A classifier's true accuracy and its confidence on some images, beside what the quality check says of them."""
 
     def __init__(self, run: RunFolder, judge: Judge, batches: int) -> None:
-        self.predictor, self.judge, self.batches = (
-            load_predictor(run, engine="auto", callers=thread_count()),
-            judge,
-            batches,
-        )
+        self.pipeline = Loader(engine="auto", callers=thread_count()).load(run)
+        self.judge, self.batches = judge, batches
 
     def __call__(
         self, samples: Sequence[Sample], classes: Sequence[str], kind: str = "stain", strength: float = 0
     ) -> dict[str, Any]:
         def examined(sample: Sample) -> tuple[bool, float, np.ndarray]:
             photo = Photo.of(_changed(Photo(sample.image).view(max(sample.size)), kind, strength))
-            probabilities = np.asarray(self.predictor.find(photo))
-            right = self.predictor.spec.classes[probabilities.argmax()] == classes[sample.label]
+            probabilities = np.asarray(self.pipeline.find(photo))
+            right = self.pipeline.spec.classes[probabilities.argmax()] == classes[sample.label]
             return right, probabilities.max(), describe_nuclei(field_of(photo, Scale())).values
 
         right, confidence, nuclei = zip(*in_threads(examined, samples), strict=True)
@@ -166,12 +157,12 @@ class _Watch:
         verdicts = [
             self.judge([nuclei[at] for at in rng.permutation(len(nuclei))[:USUAL_BATCH]]) for _ in range(self.batches)
         ]
-        blamed = [each.blamed[0].feature for each in verdicts if each.verdict == "outside"]
+        blamed = [batch.blamed[0].feature for batch in verdicts if batch.verdict == "outside"]
         return {
             "accuracy": float(np.mean(right)),
             "confidence": float(np.mean(confidence)),
-            "quality": float(np.mean([each.quality or 0 for each in verdicts])),
-            "alarms": float(np.mean([not each.accepted for each in verdicts])),
+            "quality": float(np.mean([batch.quality or 0 for batch in verdicts])),
+            "alarms": float(np.mean([not batch.accepted for batch in verdicts])),
             "blamed": max(sorted(blamed), key=blamed.count, default=None),
         }
 

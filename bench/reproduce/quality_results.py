@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from bench.quality.judge import PASS_MARK, USUAL_BATCH
 from bench.report import plots
-from bench.report.document import Document
-from bench.report.wording import Table, label, number
+from bench.report.document import Document, Table
+from bench.report.wording import label, number
 
 Results = Mapping[str, Any]
 
@@ -18,11 +18,11 @@ _SOUNDING = 0.95  # the share of batches that must alarm, for the alarm to count
 
 def quality_document(title: str, results: Results, seeds: int) -> Document:
     columns = list(results["protocols"]["pooled"])
-    protocols = [[name, *(number(own[key]) for key in columns)] for name, own in results["protocols"].items()]
+    protocols = [[name, *(number(row[key]) for key in columns)] for name, row in results["protocols"].items()]
     watched = {
-        f"{kind} {own['strength']:g}": own for kind, steps in results["drifts"].items() for own in steps
+        f"{kind} {row['strength']:g}": row for kind, steps in results["drifts"].items() for row in steps
     } | results["other_labs"]
-    rows = [[name, *(number(own[key]) for key in _WATCHED), own["blamed"] or "–"] for name, own in watched.items()]
+    rows = [[name, *(number(row[key]) for key in _WATCHED), row["blamed"] or "–"] for name, row in watched.items()]
     return Document(
         title,
         lines=[
@@ -39,7 +39,7 @@ def quality_document(title: str, results: Results, seeds: int) -> Document:
 
 def _warning_line(kind: str, steps: list[Results]) -> str:
     best = steps[0]["accuracy"]
-    lost = 100 * (best - min((own["accuracy"] for own in steps if own["alarms"] < _SOUNDING), default=best))
+    lost = 100 * (best - min((row["accuracy"] for row in steps if row["alarms"] < _SOUNDING), default=best))
     return f"Under {kind}, accuracy falls by at most {lost:.1f} points before {_SOUNDING:.0%} of batches alarm."
 
 
@@ -56,9 +56,9 @@ def _figures(results: Results) -> dict[str, Figure]:
             xlabel="Quality", ylabel=f"The classifier's {metric}", xlim=(1, -0.03), ylim=(0, 1.02)
         )
         for kind, steps in results["drifts"].items():
-            axes.plot([own["quality"] for own in steps], [own[metric] for own in steps], marker=".", label=kind)
-        for name, own in results["other_labs"].items():
-            axes.plot([own["quality"]], [own[metric]], "*", markersize=9, label=name)
+            axes.plot([row["quality"] for row in steps], [row[metric] for row in steps], marker=".", label=kind)
+        for name, row in results["other_labs"].items():
+            axes.plot([row["quality"]], [row[metric]], "*", markersize=9, label=name)
         axes.axvline(PASS_MARK, color="grey", linestyle="--")
         plots.legend(axes)
     return figures

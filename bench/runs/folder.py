@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -13,12 +13,11 @@ from bench.core.model import ModelSpec
 from bench.core.predictions import Predictions
 from bench.runs.job import JobFolder
 from bench.runs.record import RunRecord
+from bench.runs.specs import ensemble_spec, migrated
+from bench.scoring.metrics import Metrics
 
-
-class _Seen(msgspec.Struct):
-    FORMAT: ClassVar[int] = 1
-    format: int
-    digests: list[str]
+if TYPE_CHECKING:
+    from bench.data.copies import Seen
 
 
 class RunFolder(JobFolder):
@@ -53,42 +52,81 @@ class RunFolder(JobFolder):
     def folds(self, count: int) -> list["RunFolder"]:
         return [RunFolder(self.path / f"fold-{number}") for number in range(1, count + 1)]
 
-    def stages(self) -> tuple["RunFolder", "RunFolder"]:
-        """A cascade's."""
-        return RunFolder(self.path / "detector"), RunFolder(self.path / "classifier")
+    def members(self) -> list["RunFolder"]:
+        """The runs that it is made of."""
+        return [RunFolder(self.path / name) for name in self.read_spec().members]
+
+    def networks(self) -> list["RunFolder"]:
+        """The runs that hold its weights: itself, or its members at any depth."""
+        return [network for member in self.members() for network in member.networks()] or [self]
+
+    def model_files(self) -> list[Path]:
+        """What it takes to use it, less its members. In format 1, only the report shows the lamps."""
+        files = [
+            self.spec,
+            self.weights,
+            self.graph,
+            self.reference,
+            self._seen,
+            self.record,
+            self.report,
+            self.metrics,
+        ]
+        return [file for file in files if file.exists()]
+
+    @property
+    def holds_a_model(self) -> bool:
+        return self.spec.exists() or bool(self._folds_with_models())
 
     def predictions(self, split: str) -> Path:
         return self.path / "predictions" / f"{split}.json"
 
     def read_predictions(self) -> dict[str, Predictions]:
+        if not self.predictions("test").exists() and self.read_metrics().test is None:
+            raise UserError(f"{self.path}: has not been scored. Run `test` on it, and give that result in its place.")
         files = {split: self.predictions(split) for split in ("val", "test")}
         return {split: Predictions.load(file) for split, file in files.items() if split == "test" or file.exists()}
 
     def read_spec(self) -> ModelSpec:
-        if not self.spec.exists():
-            raise UserError(f"{self.path}: holds no model. Give a training run, or one fold of a cross-validation.")
-        return read_stored(self.spec, ModelSpec, "a cellbench model file")
+        if self.spec.exists():
+            return migrated(read_stored(self.spec, ModelSpec, "a cellbench model file"))
+        if folds := self._folds_with_models():  # version 0.2 stored no model.json for a cross-validation
+            return ensemble_spec({fold.path.name: fold.read_spec() for fold in folds})
+        raise UserError(f"{self.path}: holds no model. Give the `out` of a training or of `combine`.")
+
+    def _folds_with_models(self) -> list["RunFolder"]:
+        folds = self.folds(len(list(self.path.glob("fold-*/model.json"))))
+        return folds if all(fold.spec.exists() for fold in folds) else []
 
     def digest(self) -> str:
         """Of the model, with its classes and thresholds, wherever it has been copied to."""
-        digest = hashlib.sha256(msgspec.json.encode(self.read_spec()))
-        for weights in (each.weights for each in (self, *self.stages()) if each.weights.exists()):
-            with weights.open("rb") as file:
+        stored = decode_json(read_text(self.spec), Any, self.spec, "a model file") if self.spec.exists() else None  # type: ignore[arg-type]
+        digest = hashlib.sha256(msgspec.json.encode(stored))
+        for network in self.networks():
+            with network.weights.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()[:32]
 
     def read_record(self) -> RunRecord:
         return read_stored(self.record, RunRecord, "a cellbench run record")
 
-    def read_metrics(self) -> dict[str, Any]:
-        return decode_json(read_text(self.metrics), dict[str, Any], self.metrics, "a cellbench metrics file")
+    def read_metrics(self) -> Metrics:
+        stored = decode_json(read_text(self.metrics), dict[str, Any], self.metrics, "a cellbench metrics file")
+        try:
+            return Metrics.from_stored(stored)
+        except (msgspec.ValidationError, AttributeError) as error:
+            raise UserError(f"{self.metrics}: is not a cellbench metrics file: {error}.") from error
 
-    def read_seen(self) -> set[str]:
-        """Digests of the images that the model was trained or validated on."""
-        return set(read_stored(self._seen, _Seen, "a list of image digests").digests)
+    def read_seen(self) -> "Seen":
+        from bench.data.copies import Seen  # it brings the image libraries, which scoring does without
 
-    def write_seen(self, digests: set[str]) -> None:
-        write_json(self._seen, _Seen(_Seen.FORMAT, sorted(digests)), indent=-1)
+        seen = read_stored(self._seen, Seen, "a list of image digests") if self._seen.exists() else Seen()
+        for member in self.members():
+            seen = seen.joined(member.read_seen())
+        return seen
+
+    def write_seen(self, seen: "Seen") -> None:
+        write_json(self._seen, seen, indent=-1)
 
     def has_progress(self) -> bool:
         """A job that failed before its first checkpoint has nothing to lose, so a corrected command may follow it."""
@@ -103,10 +141,3 @@ def finished_runs(paths: Iterable[Path | str]) -> list[RunFolder]:
         inside = [child for child in sorted(folder.path.glob("*")) if RunFolder(child).holds_a_run]
         runs += map(RunFolder.of_finished, [path] if folder.holds_a_run or not inside else inside)
     return runs
-
-
-def free_folder(path: str) -> Path:
-    """For a command that writes files of the same names as a run's."""
-    if (folder := RunFolder(path)).holds_a_run:
-        raise UserError(f"out={folder.path} holds a run, whose files would be overwritten. Choose another.")
-    return folder.path

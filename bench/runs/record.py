@@ -32,6 +32,8 @@ class Training(msgspec.Struct, frozen=True):
     seconds: float
     hardware: str
     settings: dict[str, Any]
+    precision: str = "32-true"
+    members: dict[str, "Training"] = {}  # of a run that `combine` made, by their folders
 
     def config(self) -> dict[str, Any]:
         """The settings, with what their defaults came to."""
@@ -51,8 +53,8 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def versions() -> dict[str, str]:
-    own = {"cellbench": bench.__version__, "python": platform.python_version()}
-    return own | {name: metadata.version(name) for name in _LIBRARIES}
+    libraries = {name: metadata.version(name) for name in _LIBRARIES}
+    return {"cellbench": bench.__version__, "python": platform.python_version(), **libraries}
 
 
 def processor() -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,10 +11,22 @@ from bench.core.dataset import Sample
 
 MIN_GROUPS = 8  # with fewer, the width rests on a spread that is itself barely known
 _MAX_GROUPS = 1000  # past this, groups are pooled at random: the spread is the same, and the cost stays flat
-_MAX_LOGIT_WIDTH = 4
 Z = NormalDist().inv_cdf(0.975)
 
 Interval = tuple[float, float]
+
+
+class Trials(NamedTuple):
+    """How many cells or images a score rests on. No interval claims more than so many could show."""
+
+    number: float
+    is_share: bool = True  # else it is a mean of finer scores, which varies less than a share of hits would
+
+    @staticmethod
+    def over_classes(cells: np.ndarray, is_share: bool = True) -> "Trials":
+        """A mean over classes rests mostly on the rare ones."""
+        present = cells[cells > 0]
+        return Trials(len(present) ** 2 / float((1 / present).sum()) if len(present) else 0, is_share)
 
 
 class Resampling:
@@ -22,7 +35,7 @@ class Resampling:
     def __init__(self, samples: Sequence[Sample], resamples: int) -> None:
         units, group = np.unique([sample.unit for sample in samples], return_inverse=True)
         self.group_count = len(units)
-        self.unit = "image" if all(sample.group is None for sample in samples) else "group"
+        self.unit: Literal["image", "group"] = "image" if all(sample.group is None for sample in samples) else "group"
         self.possible = self.group_count >= MIN_GROUPS and resamples > 0
         # Unlike Generator, RandomState promises the same stream in every NumPy release.
         rng = np.random.RandomState(0)
@@ -33,26 +46,23 @@ class Resampling:
         for row, drawn in zip(self.weights[1:], draws, strict=True):
             row[:] = np.bincount(drawn, minlength=pools)
 
-    def interval(self, value: float | None, weighted: np.ndarray, trials: int | None = None) -> Interval | None:
-        """Student's interval on the logit scale, with the resamples' spread; never narrower than Wilson's."""
-        if value is None or (half_width := self.half_width(weighted)) is None:
+    def interval(self, value: float | None, weighted: np.ndarray, trials: Trials) -> Interval | None:
+        """Wilson's interval, for as many independent trials as would give the spread of the resamples."""
+        half_width = self.half_width(weighted)
+        if value is None or half_width is None or not trials.number:
             return None
-        # Within a fraction of its spread of 0 or 1, the logit would stretch the interval over the whole range.
-        at_edge = half_width >= _MAX_LOGIT_WIDTH * value * (1 - value)
-        if at_edge:
-            low, high = max(0.0, value - half_width), min(1.0, value + half_width)
-        else:
-            odds, stretch = value / (1 - value), math.exp(half_width / (value * (1 - value)))
-            low, high = odds / (odds + stretch), odds / (odds + 1 / stretch)
+        effective = Z**2 * value * (1 - value) / half_width**2 if 0 < value < 1 and half_width else math.inf
+        effective = min(effective, trials.number if trials.is_share else 1e12)
+        low, high = wilson(value, effective)
         # A sample that lacks the rare hard patient looks both better and steadier, so the skewed side reaches further.
         lean = _skew_shift(weighted[1:][~np.isnan(weighted[1:])])
-        low = max(0.0, min(low, value - half_width + lean)) if lean < 0 else low
-        high = min(1.0, max(high, value + half_width + lean)) if lean > 0 else high
-        if trials := trials or (self.group_count if at_edge or low == high else None):
-            # Resamples of a flawless result are all flawless, which is no proof that the model is.
-            wilson_low, wilson_high = wilson(value, trials)
-            low, high = min(low, wilson_low), max(high, wilson_high)
-        return round(low, 4), round(high, 4)
+        if lean < 0:
+            low = max(0.0, min(low, value - half_width + lean))
+        elif lean > 0:
+            high = min(1.0, max(high, value + half_width + lean))
+        # Resamples of a flawless result are all flawless, which is no proof that the model is.
+        unseen = wilson(0, trials.number)[1]
+        return round(min(low, value * (1 - unseen)), 4), round(max(high, value + (1 - value) * unseen), 4)
 
     def half_width(self, weighted: np.ndarray) -> float | None:
         resampled = weighted[1:][~np.isnan(weighted[1:])]
@@ -69,7 +79,7 @@ def _skew_shift(resampled: np.ndarray) -> float:
     return float((2 * Z**2 + 1) / 6 * (centred**3).mean() / centred.var()) if centred.var() > 1e-12 else 0.0
 
 
-def wilson(share: float, trials: int) -> Interval:
+def wilson(share: float, trials: float) -> Interval:
     centre = share + Z**2 / (2 * trials)
     half_width = Z * math.sqrt(share * (1 - share) / trials + Z**2 / (4 * trials**2))
     scale = 1 + Z**2 / trials

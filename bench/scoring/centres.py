@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from bench.core.dataset import Sample
@@ -13,6 +13,7 @@ from bench.core.predictions import Detections
 from bench.core.protocol import Protocol
 from bench.scoring.detection import DetectionRecords
 from bench.scoring.matching import Pairs, centres_inside, claim
+from bench.scoring.metrics import Froc, SplitScores
 from bench.scoring.ratios import ratio, stored
 
 FROC_POINTS = (0.5, 1, 2, 4, 8, 16, 32)  # false alarms per mm²
@@ -29,20 +30,19 @@ class CentreRecords(DetectionRecords):
         self._near = self._near_pairs()
         self.gain, self.ignored = self._gains(), np.zeros(len(self.gain), bool)
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> SplitScores:
         self._by_iou.threshold, first = self.threshold, self.samples[0]
         by_iou, (false_alarms, sensitivity) = self._by_iou.scores(), self.froc()
         reached = [stored(sensitivity[false_alarms <= point].max(initial=0)) for point in FROC_POINTS]
-        return super().details() | {
-            "hit_radius": round((first.radius or 0) * (first.image.mpp or 0), 6),
-            **{f"iou_{name}": by_iou[name] for name in ("precision", "recall", "f1")},
-            "froc": {"false_alarms_per_mm2": FROC_POINTS, "sensitivity": reached},
-        }
+        details = super().details()
+        values = details.values | {"hit_radius": round((first.radius or 0) * (first.image.mpp or 0), 6)}
+        values |= {f"iou_{name}": by_iou[name] for name in ("precision", "recall", "f1")}
+        return msgspec.structs.replace(details, values=values, froc=Froc(list(FROC_POINTS), reached))
 
     def froc(self) -> tuple[np.ndarray, np.ndarray]:
         """False alarms per mm², and sensitivity, as the threshold falls."""
         _, hits, found, cells = self.running_counts()
-        area = sum(each.size[0] * each.size[1] * (each.image.mpp or 0) ** 2 for each in self.samples) / 1e6
+        area = sum(sample.size[0] * sample.size[1] * (sample.image.mpp or 0) ** 2 for sample in self.samples) / 1e6
         return (found - hits) / area, ratio(hits, np.array(cells))
 
     def _near_pairs(self) -> Pairs:
@@ -69,10 +69,10 @@ class CentreRecords(DetectionRecords):
         alone = pairs.where(~contested)
         if len(alone.cell):
             gain[np.minimum.reduceat(alone.detection, np.flatnonzero(np.diff(alone.cell, prepend=-1)))] = 1
-        for own in _clusters(pairs.where(contested)):
+        for cluster in _clusters(pairs.where(contested)):
             before = 0
-            for detection in np.unique(own.detection):
-                hits = len(_taken(own.where(own.detection <= detection)))
+            for detection in np.unique(cluster.detection):
+                hits = len(_taken(cluster.where(cluster.detection <= detection)))
                 gain[detection], before = hits - before, hits
         return gain
 
@@ -104,4 +104,4 @@ def _clusters(pairs: Pairs) -> list[Pairs]:
     members = defaultdict(list)
     for at, cluster in enumerate(csgraph.connected_components(links, directed=False)[1][pairs.cell].tolist()):
         members[cluster].append(at)
-    return [pairs.where(np.array(own)) for own in members.values()]
+    return [pairs.where(np.array(rows)) for rows in members.values()]

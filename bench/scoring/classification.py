@@ -1,11 +1,12 @@
 """Classification scores from one row of probabilities per image."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from bench.core.dataset import Sample
+from bench.scoring.bootstrap import Trials
+from bench.scoring.metrics import Confusion, SplitScores
 from bench.scoring.ratios import count_table, defined_mean, precision_recall_f1, ratio, stored
 
 _CALIBRATION_BINS = 15
@@ -25,7 +26,8 @@ class ClassificationRecords:
         """The headline numbers, on all images or on those that a mask picks."""
         return {name: stored(value) for name, value in _headline(self.confusion(images)).items()}
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> SplitScores:
+        """All but the headline numbers."""
         confusion, total = self.confusion(), len(self.true)
         hits, found, cells = _margins(confusion)
         rejections = total - found - cells + hits
@@ -39,17 +41,18 @@ class ClassificationRecords:
             "auroc": auroc,
         }
         true_probability = self.probabilities[np.arange(total), self.true]
-        return {
+        values = {
             "auroc": stored(defined_mean(auroc)),
             "calibration_error": stored(self._calibration_error()),
             "log_loss": stored(-np.log(np.maximum(true_probability, 1e-5)).mean()),
             "one_vs_rest_accuracy": stored(((hits + rejections) / total)[cells > 0].mean()),
-            "per_class": {
-                name: {"cells": int(cells[k])} | {metric: stored(values[k]) for metric, values in columns.items()}
-                for k, name in enumerate(self.classes)
-            },
-            "confusion": {"classes": list(self.classes), "true_by_predicted": confusion.tolist()},
         }
+        per_class = {
+            name: {"cells": int(cells[k])} | {metric: stored(column[k]) for metric, column in columns.items()}
+            for k, name in enumerate(self.classes)
+        }
+        table = Confusion(list(self.classes), confusion.tolist())
+        return SplitScores(values=values, breakdowns={"class": per_class}, confusion=table)
 
     def confusion(self, images: np.ndarray | None = None) -> np.ndarray:
         keep = slice(None) if images is None else images
@@ -58,9 +61,9 @@ class ClassificationRecords:
     def errors_per_image(self) -> np.ndarray:
         return (self.true != self.predicted).astype(np.int64)
 
-    def trials(self) -> dict[str, int]:
-        """With few mistakes, all three scores behave like a share of the images."""
-        return dict.fromkeys(self.headline, len(self.true))
+    def trials(self) -> dict[str, Trials]:
+        by_class = Trials.over_classes(np.bincount(self.true))
+        return {"accuracy": Trials(len(self.true)), "balanced_accuracy": by_class, "macro_f1": by_class}
 
     def weighted(self, weights: np.ndarray, group: np.ndarray) -> dict[str, np.ndarray]:
         """The headline numbers for each row of `weights`, which says how often each group of images counts."""

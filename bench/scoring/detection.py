@@ -1,14 +1,15 @@
 """Detection scores, each a reduction of the same match records."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from bench.core.dataset import Sample
 from bench.core.predictions import SCORE_DECIMALS, Detections
 from bench.core.protocol import Protocol
+from bench.scoring.bootstrap import Trials
 from bench.scoring.matching import IOU_LEVELS, match
+from bench.scoring.metrics import Confusion, SplitScores
 from bench.scoring.ratios import count_table, defined_mean, precision_recall_f1, ratio, stored
 
 RECALL_LEVELS = np.linspace(0, 1, 101)
@@ -40,7 +41,8 @@ class DetectionRecords:
         values = {**_mean_aps(self.precision_curves(images).mean(-1)), **precision_recall_f1(hits, found, cells)}
         return {name: stored(value) for name, value in values.items()}
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> SplitScores:
+        """All but the headline numbers."""
         hits, found, cells = self.counts().sum(axis=1)
         ap = self.precision_curves().mean(-1)
         columns = {"ap50": ap[0], "ap": ap.mean(0), **precision_recall_f1(hits, found, cells)}
@@ -49,13 +51,13 @@ class DetectionRecords:
             | {metric: stored(values[k]) for metric, values in columns.items()}
             for k, name in enumerate(self.classes)
         }
-        return {
-            "threshold": self.threshold if np.ndim(self.threshold) == 0 else None,
+        rule = {
+            "threshold": None if isinstance(self.threshold, np.ndarray) else self.threshold,
             "iou": float(IOU_LEVELS[self.level].round(2)),
             "cells": int(cells.sum()),
-            "per_class": per_class,
-            "confusion": {"classes": [*self.classes, "background"], "true_by_predicted": self.confusion().tolist()},
         }
+        confusion = Confusion([*self.classes, "background"], self.confusion().tolist())
+        return SplitScores(values=rule, breakdowns={"class": per_class}, confusion=confusion)
 
     def precision_curves(self, images: np.ndarray | None = None) -> np.ndarray:
         """COCO's interpolated precision by IoU level, class and recall level; NaN for a class with no cells."""
@@ -121,10 +123,11 @@ class DetectionRecords:
         hits, found, cells = self.counts().sum(axis=2)
         return found + cells - 2 * hits
 
-    def trials(self) -> dict[str, int]:
-        """For the scores that are plain shares, what they are shares of."""
-        _, found, cells = self.counts().sum(axis=(1, 2))
-        return {"precision": int(found), "recall": int(cells)}
+    def trials(self) -> dict[str, Trials]:
+        _, found, cells = self.counts().sum(axis=1)
+        pooled = {"precision": found.sum(), "recall": cells.sum(), "f1": (found.sum() + cells.sum()) / 2}
+        by_class = Trials.over_classes(cells, is_share=False)
+        return {"map50": by_class, "map": by_class} | {name: Trials(float(count)) for name, count in pooled.items()}
 
     def weighted(self, weights: np.ndarray, group: np.ndarray) -> dict[str, np.ndarray]:
         """The headline numbers for each row of `weights`, which says how often each group of images counts."""

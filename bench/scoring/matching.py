@@ -49,12 +49,11 @@ def match(truth: Sequence[Boxes], predicted: Sequence[Detections]) -> Matches:
     images = np.arange(len(truth))
     found = Detections.joined(predicted)
     order = np.argsort(-found.scores, kind="stable")
-    found, found_image = found.where(order), np.repeat(images, [len(each.scores) for each in predicted])[order]
-    boxes = Boxes(*(np.concatenate([getattr(each, name) for each in truth]) for name in ("xyxy", "classes", "crowd")))
-    box_image = np.repeat(images, [len(each) for each in truth])
+    found, found_image = found.where(order), np.repeat(images, [len(image.scores) for image in predicted])[order]
+    boxes, box_image = Boxes.joined(truth), np.repeat(images, list(map(len, truth)))
     cells, cell_image = boxes.cells, box_image[~boxes.crowd]
 
-    pairs = _overlapping_pairs(found.xyxy, found_image, cells.xyxy, cell_image)
+    pairs = overlapping_pairs(found.xyxy, found_image, cells.xyxy, cell_image)
     alike = pairs.where(found.classes[pairs.detection] == cells.classes[pairs.cell])
     claimed = np.stack([claim(alike.where(alike.iou >= level), len(order), len(cells)) for level in IOU_LEVELS])
     in_crowd = _crowd_overlap(found, found_image, boxes[boxes.crowd], box_image[boxes.crowd])
@@ -79,7 +78,23 @@ def claim(pairs: Pairs, detection_count: int, cell_count: int) -> np.ndarray:
     return claimed
 
 
-def _overlapping_pairs(found: np.ndarray, found_image: np.ndarray, cells: np.ndarray, cell_image: np.ndarray) -> Pairs:
+def one_per_cell(found: Detections, image: np.ndarray | None = None) -> np.ndarray:
+    """Which detections to count: where boxes of two classes lie on one cell, only the better."""
+    keep = np.ones(len(found.scores), bool)
+    if len(np.unique(found.classes)) < 2:
+        return keep
+    order = np.argsort(-found.scores, kind="stable")
+    image = np.zeros(len(keep), np.int64) if image is None else image[order]
+    boxes, classes = found.xyxy[order], found.classes[order]
+    pairs = overlapping_pairs(boxes, image, boxes, image)
+    rivals = pairs.where((pairs.detection < pairs.cell) & (classes[pairs.detection] != classes[pairs.cell]))
+    for better, worse in zip(order[rivals.detection], order[rivals.cell], strict=True):
+        if keep[better]:
+            keep[worse] = False
+    return keep
+
+
+def overlapping_pairs(found: np.ndarray, found_image: np.ndarray, cells: np.ndarray, cell_image: np.ndarray) -> Pairs:
     """At IoU ≥ 0.5 a box holds the other's centre."""
     chunks = []
     for detection, cell in centres_inside(found, found_image, cells, cell_image):

@@ -5,42 +5,66 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bench.core.protocol import Protocol
 from bench.scoring.bootstrap import Interval, Resampling, Z
-from bench.scoring.ratios import defined_mean, stored
-from bench.scoring.scorer import Records
+from bench.scoring.metrics import Breakdown
+from bench.scoring.ratios import mean_of_known, stored
+from bench.scoring.scorer import HEADLINE, Evaluation
 
 
-class Seeds:
-    """One model's test records. Its scores are the means over them."""
+class ModelScores:
+    """One model's seeds, each with the threshold that its own validation gives. Its scores are the means over them."""
 
-    def __init__(self, records: Sequence[Records], resampling: Resampling) -> None:
-        self.records, self.resampling = records, resampling
-        scores = [each.scores() for each in records]
-        self._values = {name: np.array([each[name] for each in scores], float) for name in scores[0]}
-        draws = [each.weighted(resampling.weights, resampling.group) for each in records if resampling.possible]
-        self._weighted = {name: np.mean([each[name] for each in draws], axis=0) for name in scores[0] if draws}
+    def __init__(self, seeds: Sequence[Evaluation], protocol: Protocol, ranked_by: str | None = None) -> None:
+        self.metrics = [seed.metrics for seed in seeds]
+        self.records = [seed.records["test"] for seed in seeds]
+        self.task, self.tests = self.metrics[0].task, [metrics.tested for metrics in self.metrics]
+        self.main_metric = ranked_by or ("f1" if self.tests[0]["hit_radius"] else HEADLINE[self.task][0])
+        self.resampling = resampling = Resampling(self.records[0].samples, protocol.resamples)
+        self._resampled = {}
+        if resampling.possible:
+            draws = [records.weighted(resampling.weights, resampling.group) for records in self.records]
+            self._resampled = {name: np.mean([draw[name] for draw in draws], axis=0) for name in draws[0]}
 
     def mean(self, metric: str) -> float | None:
-        return stored(defined_mean(self._values[metric]))
+        return mean_of_known([test[metric] for test in self.tests])
+
+    def validation(self) -> float | None:
+        return mean_of_known([metrics.val[self.main_metric] for metrics in self.metrics if metrics.val])
 
     def spread(self, metric: str) -> float | None:
         """The standard deviation over seeds."""
-        return stored(self._values[metric].std(ddof=1)) if len(self.records) > 1 else None
+        return stored(np.array([test[metric] for test in self.tests], float).std(ddof=1)) if self.tests[1:] else None
 
     def interval(self, metric: str) -> Interval | None:
-        if not self._weighted:
+        if not self._resampled:
             return None
-        return self.resampling.interval(self.mean(metric), self._weighted[metric], self.records[0].trials().get(metric))
+        return self.resampling.interval(self.mean(metric), self._resampled[metric], self.records[0].trials()[metric])
 
-    def minus(self, other: "Seeds", metric: str) -> tuple[float | None, Interval | None]:
+    def breakdown(self, name: str) -> Breakdown:
+        """The mean of each figure by class, domain or group."""
+        return {
+            part: {
+                key: mean_of_known([test.breakdowns[name].get(part, {}).get(key) for test in self.tests]) for key in row
+            }
+            for part, row in self.tests[0].breakdowns.get(name, {}).items()
+        }
+
+    @property
+    def caveats(self) -> list[str]:
+        return list(dict.fromkeys(caveat for test in self.tests for caveat in test.caveats))
+
+    def minus(self, other: "ModelScores", metric: str) -> tuple[float | None, Interval | None]:
         """The paired difference. Its interval covers the draw of the test set and, where known, of the seeds."""
-        own, theirs = self.mean(metric), other.mean(metric)
-        if own is None or theirs is None:
+        ours, theirs = self.mean(metric), other.mean(metric)
+        if ours is None or theirs is None:
             return None, None
-        difference = round(own - theirs, 9)
-        sampling = self._weighted and self.resampling.half_width(self._weighted[metric] - other._weighted[metric])
-        if not isinstance(sampling, float):
+        difference = round(ours - theirs, 9)
+        if not self._resampled:
             return difference, None
-        seeds = (Z * (each.spread(metric) or 0) / math.sqrt(len(each.records)) for each in (self, other))
+        sampling = self.resampling.half_width(self._resampled[metric] - other._resampled[metric])
+        if sampling is None:
+            return difference, None
+        seeds = (Z * (model.spread(metric) or 0) / math.sqrt(len(model.tests)) for model in (self, other))
         half_width = math.hypot(sampling, *seeds)
         return difference, (round(difference - half_width, 4), round(difference + half_width, 4))

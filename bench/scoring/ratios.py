@@ -1,5 +1,7 @@
 """Arithmetic in which undefined is NaN, and is stored as null."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -13,6 +15,10 @@ def defined_mean(values: np.ndarray, axis: int = -1) -> np.ndarray:
 
 def stored(value: np.ndarray | float) -> float | None:
     return None if np.isnan(value) else round(float(value), 9)
+
+
+def mean_of_known(values: Sequence[float | None]) -> float | None:
+    return stored(defined_mean(np.array(values, float)))
 
 
 def count_table(

@@ -1,31 +1,29 @@
 """From predictions and labels to the contents of `metrics.json`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 
 from bench.core.dataset import Dataset, Sample
 from bench.core.errors import UserError, counted, some
-from bench.core.names import loose
+from bench.core.names import loose, positions_in
 from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
+from bench.core.roles import Roles, StatedRoles
 from bench.scoring.bootstrap import MIN_GROUPS, Resampling
+from bench.scoring.caveats import caveats, class_notes
 from bench.scoring.centres import CentreRecords
 from bench.scoring.classification import ClassificationRecords
 from bench.scoring.detection import DetectionRecords
 from bench.scoring.marrow import patient_scores
-from bench.scoring.ratios import defined_mean, stored
-
-METRICS_FORMAT = 1
-_SUSPECT_FLOOR = 0.02
-_FEW_CELLS = 10
+from bench.scoring.metrics import Breakdown, Metrics, SplitScores, ThresholdSource
+from bench.scoring.ratios import mean_of_known
 
 HEADLINE = {"detection": DetectionRecords.headline, "classification": ClassificationRecords.headline}  # main one first
 
 Records = DetectionRecords | ClassificationRecords
-Metrics = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -33,30 +31,39 @@ class Evaluation:
     records: dict[str, Records]  # by split
     metrics: Metrics
 
+    def noting(self, *notes: str) -> "Evaluation":
+        return replace(self, metrics=self.metrics.noting(*notes))
+
 
 def evaluate(
     dataset: Dataset,
     predictions: Mapping[str, Predictions],
     protocol: Protocol,
     threshold: float | np.ndarray | None = None,
-    source: str = "given",
+    source: ThresholdSource | None = None,
 ) -> Evaluation:
     """Score each split that has predictions, at the given threshold or else at the one that validation chooses."""
     records = {
-        split: collect(dataset.split(split), dataset.classes, found, protocol) for split, found in predictions.items()
+        name: collect(dataset.split(name), dataset.classes, found, protocol) for name, found in predictions.items()
     }
+    if "val" in records and len(dataset.validation()) < len(dataset.split("val")):
+        records["val"] = validation_records(dataset, predictions["val"], protocol)
     if threshold is None:
         validation = records.get("val")
         threshold = validation.best_threshold() if isinstance(validation, DetectionRecords) else None
-        source = "fixed" if threshold is None else "validation"
-    metrics: Metrics = {"format": METRICS_FORMAT, "val": None, "test": None}
-    for split, each in records.items():
-        if isinstance(each, DetectionRecords):
-            each.threshold = protocol.fixed_threshold if threshold is None else threshold
-            metrics["threshold_source"] = source
-        metrics[split] = summarise(each, protocol)
-    metrics |= {"task": dataset.task, "dataset": dataset.name, "synthetic": dataset.synthetic}
-    metrics["notes"] = [*dataset.notes, *(_class_notes(metrics["test"]) if metrics["test"] else [])]
+        source = "fixed" if threshold is None else source or "validation"
+    for split_records in records.values():
+        if isinstance(split_records, DetectionRecords) and threshold is not None:
+            split_records.threshold = threshold
+    scores = {name: summarise(split_records, protocol, dataset.roles) for name, split_records in records.items()}
+    notes = [*dataset.notes, *_copy_notes(dataset)]
+    if "test" in scores:
+        scores["test"] = _with_scores_without_copies(scores["test"], records["test"], predictions["test"], protocol)
+        notes += class_notes(scores["test"])
+    source = (source or "given") if dataset.task == "detection" else None
+    metrics = Metrics(
+        dataset.task, dataset.name, dataset.synthetic, scores.get("val"), scores.get("test"), source, notes
+    )
     return Evaluation(records, metrics)
 
 
@@ -64,17 +71,17 @@ def evaluate_folds(
     dataset: Dataset, predictions: Predictions, protocol: Protocol, folds: Sequence[tuple[Sequence[str], Metrics]]
 ) -> Evaluation:
     """Pool out-of-fold predictions. Each fold comes as its test ids and its own metrics, and keeps its threshold."""
-    by_id = {name: own["test"].get("threshold") for ids, own in folds for name in ids}
-    thresholds = np.array([by_id[sample.id] for sample in dataset.split("test")], float)
+    threshold_of = {name: metrics.tested["threshold"] for ids, metrics in folds for name in ids}
+    thresholds = np.array([threshold_of[sample.id] for sample in dataset.split("test")], float)
     evaluation = evaluate(dataset, {"test": predictions}, protocol, thresholds, "per fold")
-    test = evaluation.metrics["test"]
-    shown = ["images", *HEADLINE[dataset.task], *(["threshold"] if "threshold" in test else [])]
-    test["per_fold"] = {str(at): {key: own["test"][key] for key in shown} for at, (_, own) in enumerate(folds, start=1)}
-    validation = {key: np.array([own["val"][key] for _, own in folds], float) for key in shown[1:]}
-    evaluation.metrics["val"] = {key: stored(defined_mean(each)) for key, each in validation.items()} | {
-        "intervals": None
+    shown = [*HEADLINE[dataset.task], *(["threshold"] if dataset.task == "detection" else [])]
+    per_fold: Breakdown = {
+        str(number): {"images": metrics.tested.images} | {name: metrics.tested[name] for name in shown}
+        for number, (_, metrics) in enumerate(folds, start=1)
     }
-    return evaluation
+    means = {name: mean_of_known([metrics.val[name] for _, metrics in folds if metrics.val]) for name in shown}
+    test = evaluation.metrics.tested.with_breakdown("fold", per_fold)
+    return replace(evaluation, metrics=replace(evaluation.metrics, val=SplitScores(values=means), test=test))
 
 
 def collect(samples: Sequence[Sample], classes: Sequence[str], predictions: Predictions, protocol: Protocol) -> Records:
@@ -84,59 +91,77 @@ def collect(samples: Sequence[Sample], classes: Sequence[str], predictions: Pred
         raise UserError(f"The predictions lack {counted(len(missing), 'image')} of this split: {some(missing)}.")
     if extra := sorted(predictions.images.keys() - set(ids)):
         raise UserError(f"The predictions hold {counted(len(extra), 'image')} from outside this split: {some(extra)}.")
-    names = {loose(name): name for name in classes}
+    by_spelling = {loose(name): name for name in classes}
     for name in predictions.classes:
-        names.setdefault(loose(name), name)
-    joined = np.array([list(names).index(loose(name)) for name in predictions.classes], np.int64)
+        by_spelling.setdefault(loose(name), name)
+    names = list(by_spelling.values())
+    joined = positions_in(names, predictions.classes)
     if predictions.task == "detection":
-        found = [each._replace(classes=joined[each.classes]) for each in predictions.detections(ids)]
+        found = [image._replace(classes=joined[image.classes]) for image in predictions.detections(ids)]
         kind = CentreRecords if samples and samples[0].radius else DetectionRecords
-        return kind(samples, found, list(names.values()), protocol)
+        return kind(samples, found, names, protocol)
     probabilities = np.array([predictions.images[name] for name in ids]) @ np.eye(len(names))[joined]
-    return ClassificationRecords(samples, probabilities, list(names.values()))
+    return ClassificationRecords(samples, probabilities, names)
 
 
-def summarise(records: Records, protocol: Protocol) -> Metrics:
-    scores = records.scores()
-    resampling = Resampling(records.samples, protocol.resamples)
-    summary: Metrics = {**scores, **records.details(), "images": len(records.samples)}
-    summary |= {"groups": resampling.group_count, "resampled_by": resampling.unit, "intervals": None}
+def validation_records(dataset: Dataset, predictions: Predictions, protocol: Protocol) -> Records:
+    """Of the validation images that choices may rest on."""
+    samples = dataset.validation()
+    if not samples:
+        raise UserError(f"Every validation image of {dataset.name} is a copy of a training or test image. Give others.")
+    return collect(samples, dataset.classes, predictions.only(sample.id for sample in samples), protocol)
+
+
+def summarise(records: Records, protocol: Protocol, roles: StatedRoles | None = None) -> SplitScores:
+    samples, headline, details = records.samples, records.scores(), records.details()
+    resampling, breakdowns, intervals = Resampling(samples, protocol.resamples), dict(details.breakdowns), None
     if resampling.possible:
         weighted, trials = records.weighted(resampling.weights, resampling.group), records.trials()
-        summary["intervals"] = {
-            name: resampling.interval(value, weighted[name], trials.get(name)) for name, value in scores.items()
-        }
+        intervals = {name: resampling.interval(value, weighted[name], trials[name]) for name, value in headline.items()}
     elif resampling.group_count < MIN_GROUPS:
-        summary["per_group"] = _breakdown(records, [each.group or each.parent or each.id for each in records.samples])
-    if isinstance(records, DetectionRecords) and (patients := patient_scores(records)):
-        summary["per_patient"] = patients
-    if any(sample.domain for sample in records.samples):
-        summary["per_domain"] = _breakdown(records, [sample.domain or "unknown" for sample in records.samples])
-    return summary
+        breakdowns["group"] = _breakdown(records, [sample.group or sample.image_id for sample in samples])
+    if isinstance(records, DetectionRecords) and (patients := patient_scores(records, Roles(records.classes, roles))):
+        breakdowns["patient"] = patients
+    if any(sample.domain for sample in samples):
+        breakdowns["domain"] = _breakdown(records, [sample.domain or "unknown" for sample in samples])
+    return msgspec.structs.replace(
+        details,
+        values=headline | details.values,
+        intervals=intervals,
+        breakdowns=breakdowns,
+        images=len(samples),
+        groups=resampling.group_count,
+        resampled_by=resampling.unit,
+        caveats=caveats(details),
+    )
 
 
-def _breakdown(records: Records, keys: list[str]) -> Metrics:
+def _breakdown(records: Records, keys: list[str]) -> Breakdown:
     masks = {key: np.array(keys) == key for key in sorted(set(keys))}
     return {key: {"images": int(mask.sum()), **records.scores(mask)} for key, mask in masks.items()}
 
 
-def _class_notes(summary: Metrics) -> list[str]:
-    per_class, notes = summary["per_class"], []
-    if rare := [f"{name} ({row['cells']})" for name, row in per_class.items() if 0 < row["cells"] < _FEW_CELLS]:
-        notes.append(f"Few test cells, yet a full share of each mean over classes: {some(rare, 6)}.")
-    if unlabelled := [name for name, row in per_class.items() if not row["cells"] and row.get("detections")]:
-        notes.append(f"Predicted, but not in the test labels, so always a false alarm: {some(unlabelled, 6)}.")
-    return notes
+def _with_scores_without_copies(
+    scores: SplitScores, records: Records, predictions: Predictions, protocol: Protocol
+) -> SplitScores:
+    is_new = np.array([not sample.leaked for sample in records.samples])
+    if is_new.all():
+        return scores
+    leaked = counted(int(np.count_nonzero(~is_new)), "test image")
+    caveat = f"The model has seen {leaked} in some form"
+    if not is_new.any():
+        return msgspec.structs.replace(scores, caveats=[f"{caveat}, which is all of them.", *scores.caveats])
+    samples = [sample for sample in records.samples if not sample.leaked]
+    clean = collect(samples, records.classes, predictions.only(sample.id for sample in samples), protocol)
+    if isinstance(clean, DetectionRecords) and isinstance(records, DetectionRecords):
+        threshold = records.threshold
+        clean.threshold = threshold[is_new] if isinstance(threshold, np.ndarray) else threshold
+    without_copies = msgspec.structs.replace(summarise(clean, protocol), breakdowns={})
+    all_caveats = [f"{caveat}. Go by the scores without copies.", *scores.caveats]
+    return msgspec.structs.replace(scores, without_copies=without_copies, caveats=all_caveats)
 
 
-def cut_notes(records: Records) -> list[str]:
-    """Tools often save only confident boxes, which silently lowers AP."""
-    if not isinstance(records, DetectionRecords) or not len(scores := records.matches.found.scores):
-        return []
-    all_found = np.count_nonzero(records.matches.claimed[0] >= 0) == len(records.matches.cells)
-    if scores[-1] < _SUSPECT_FLOOR or all_found:
-        return []
-    return [
-        f"The predictions seem cut at confidence {scores[-1]:.2f}: none scores lower. That lowers mAP. "
-        "Export them again with a floor of 0.001."
-    ]
+def _copy_notes(dataset: Dataset) -> list[str]:
+    if left_out := len(dataset.split("val")) - len(dataset.validation()):
+        return [f"Left out of validation, and so of every choice: {counted(left_out, 'copy')} of other splits' images."]
+    return []

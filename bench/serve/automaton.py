@@ -71,9 +71,8 @@ class Automaton:
         if untried := [route for route in self.routes if route not in self._expected]:
             return untried[0]
         costs = np.array([self.power.cost(self._expected[route], battery) for route in self.routes])
-        self.probabilities += _PURSUIT * (
-            (costs == costs.min()) / np.count_nonzero(costs == costs.min()) - self.probabilities
-        )
+        is_cheapest = costs == costs.min()
+        self.probabilities += _PURSUIT * (is_cheapest / is_cheapest.sum() - self.probabilities)
         worth_asking = self._round_trip < self.deadline
         for route, regret in zip(self.routes, costs - costs.min(), strict=True):
             if 0 < regret <= self._credit[route] and (route == "local" or worth_asking):
@@ -86,24 +85,25 @@ class Automaton:
         earlier = usage if fresh else self._expected.get(route, usage)
         self._expected[route] = Usage(*(_MEMORY * np.array(earlier) + (1 - _MEMORY) * np.array(usage)).tolist())
         cost, self._last = self.power.cost(usage, battery), route
-        self._credit = {each: 0.0 if each == route else own + _CURIOSITY * cost for each, own in self._credit.items()}
+        self._credit = {other: credit + _CURIOSITY * cost for other, credit in self._credit.items()} | {route: 0.0}
         self._probe_credit = self._probe_credit + _PROBING * cost if route == "local" else 0.0
-        # Features are extracted here, so that route shows when the device has become much faster.
-        if route == "features" and not failed and _CHANGED * usage.computing < self._extracting:
-            self._credit["local"] = math.inf
-        self._extracting = usage.computing if route == "features" and not failed else self._extracting
         if failed:
-            self._round_trip = math.inf if route == "features" else self._round_trip
-            self.probabilities = np.array([float(each == "local") for each in self.routes])
+            self.probabilities = np.array([float(other == "local") for other in self.routes])
+        if route == "features" and failed:
+            self._round_trip = math.inf
+        elif route == "features":
+            # Features are extracted here, so that route shows when the device has become much faster.
+            if _CHANGED * usage.computing < self._extracting:
+                self._credit["local"] = math.inf
+            self._extracting = usage.computing
 
     def wants_probe(self, battery: float) -> float | None:
         """How long to wait for an answer, if it is time to ask whether the link has become better."""
         if "local" not in self._expected:
             return None
         wait = self._expected["local"].seconds / 3
-        return (
-            wait if self._probe_credit >= self.power.cost(Usage(waiting=min(wait, self._round_trip)), battery) else None
-        )
+        price = self.power.cost(Usage(waiting=min(wait, self._round_trip)), battery)
+        return wait if self._probe_credit >= price else None
 
     def probed(self, round_trip: float) -> None:
         """Infinite where no answer came in time."""

@@ -12,14 +12,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_OPEN_PATHS = {
-    "/",
-    "/page.js",
-    "/page.css",
-    "/health",
-    "/docs",
-    "/openapi.json",
-}  # none tells of a patient or the model
+# None of these tells of a patient or the model.
+_OPEN_PATHS = {"/", "/page.js", "/page.css", "/health", "/docs", "/openapi.json"}
 _UPLOAD_SECONDS = 180
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -63,7 +57,7 @@ class Guard:
         if refusal := self._refusal(scope, Headers(scope=scope)):
             response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
             return await response(scope, receive, guarded_send)
-        working = scope["method"] == "POST"
+        working = 1 if scope["method"] == "POST" else 0
         self.busy += working
         try:
             await self.app(scope, self._limited(receive), guarded_send)

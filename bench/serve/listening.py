@@ -20,9 +20,8 @@ def listen(host: str, port: int) -> socket.socket:
         raise UserError(
             f"Cannot listen on {host}, port {port} ({error.strerror}). Choose another host= or port=."
         ) from error
-    listener.setsockopt(
-        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
-    )  # else a short answer waits 40 ms for an acknowledgement
+    # Else a short answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
@@ -32,14 +31,9 @@ def address_of(listener: socket.socket) -> str:
     if host in ("0.0.0.0", "::"):
         state = psutil.net_if_stats()
         interfaces = sorted(psutil.net_if_addrs().items(), key=lambda pair: not pair[0].lower().startswith(("e", "w")))
-        own = [
-            each.address
-            for name, addresses in interfaces
-            if name in state and state[name].isup
-            for each in addresses
-            if each.family == listener.family
-        ]
-        host = next((address for address in own if not address.startswith(("127.", "::1", "fe80"))), "localhost")
+        running = [addresses for name, addresses in interfaces if name in state and state[name].isup]
+        hosts = [entry.address for addresses in running for entry in addresses if entry.family == listener.family]
+        host = next((name for name in hosts if not name.startswith(("127.", "::1", "fe80"))), "localhost")
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 

@@ -4,12 +4,18 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from bench.imaging.signature import SKETCH_BYTES
 from bench.quality.nuclei import FEATURES
 
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e9, le=1e9)]
 _Nucleus = Annotated[list[Number], Field(min_length=len(FEATURES), max_length=len(FEATURES))]
 _Fields = Annotated[list[Annotated[list[_Nucleus], Field(max_length=20)]], Field(max_length=8)]
 Nuclei = Annotated[list[_Fields], Field(max_length=2)]  # one photo's, by reference and field
+_Level = Annotated[float, Field(ge=0, le=255)]
+_Count = Annotated[int, Field(ge=0, le=10**9)]
+_Sketch = Annotated[
+    str, Field(pattern=r"^[A-Za-z0-9+/]*$", min_length=SKETCH_BYTES // 3 * 4, max_length=SKETCH_BYTES // 3 * 4)
+]
 
 
 class Health(BaseModel):
@@ -20,6 +26,8 @@ class ModelInfo(BaseModel):
     name: str
     digest: str = Field(description="The same for the same weights, classes and threshold")
     classes: list[str]
+    roles: dict[str, str] = {}
+    learnt_from: str = ""
     colours: list[str]
     long_side: int | None = Field(description="A photo may be shrunk to this; null where its resolution matters")
     takes_features: bool
@@ -31,13 +39,19 @@ class FoundCell(BaseModel):
     box: tuple[float, float, float, float] | None = Field(
         description="x1, y1, x2, y2 in the photo's pixels; null from a classifier"
     )
+    probabilities: dict[str, float] | None = Field(default=None, description="Of every class, from a classifier")
 
 
-class Found(BaseModel):
+class CountedPhoto(BaseModel):
+    counts: dict[str, _Count]
+    nuclei: Nuclei = Field(default=[], description="Features of some nuclei, for the quality check")
+    lamp: tuple[_Level, _Level, _Level] | None = Field(default=None, description="The bare slide's colour, likewise")
+    sketch: _Sketch | None = Field(default=None, description="A grey thumbnail, by which a photo's copies are known")
+
+
+class Found(CountedPhoto):
     size: tuple[int, int] | None = None
     cells: list[FoundCell]
-    counts: dict[str, int]
-    nuclei: Nuclei = Field(default=[], description="Features of some nuclei, to hand to /tally for the quality check")
     seconds: float = Field(description="That the server spent on it")
 
 
@@ -46,8 +60,9 @@ class Features(BaseModel):
 
 
 class Counts(BaseModel):
-    counts: dict[str, Annotated[int, Field(ge=0, le=10**9)]]
-    nuclei: list[Nuclei] = Field([], max_length=200, description="One list for each photo")
+    photos: list[CountedPhoto] = Field([], max_length=5000, description="As /predict gave them; a copy counts once")
+    counts: dict[str, _Count] = Field({}, description="Further cells, of no photo in particular")
+    nuclei: list[Nuclei] = Field([], max_length=200, description="Of those cells' photos, one list for each")
     missing: int = Field(0, ge=0, le=10**5, description="Photos that could not be counted")
 
 
@@ -56,4 +71,5 @@ class Summary(BaseModel):
     wanted: int
     lines: list[str]
     warning: str | None
+    learnt_from: str
     result: dict[str, Any] = Field(description="A patient, as in the summary.json of `predict`")

@@ -1,13 +1,13 @@
 """The HTTP service. It keeps nothing: a photo is in memory until it is answered, and the phone holds the count."""
 
 import asyncio
-import hashlib
+import base64
 import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,18 +17,22 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from starlette.formparsers import MultiPartParser
 
 import bench
-from bench.clinical.model import Model, Tally
-from bench.clinical.results import Cell, PatientResult, call_of, percent, settledness
+from bench.clinical.counter import CellCounter
+from bench.clinical.counts import Cell, Observation, PatientResult
+from bench.clinical.preparation import CHECKED_PHOTOS
+from bench.clinical.tally import PhotoCount
 from bench.core.errors import UserError
+from bench.core.parallel import evenly
 from bench.imaging.decode import TooLargeError
 from bench.imaging.photo import Photo
 from bench.quality.nuclei import FEATURES
-from bench.report.document import RESEARCH_ONLY
+from bench.report.document import RESEARCH_ONLY, Document, Table
 from bench.report.overlay import PALETTE
-from bench.report.pages import page
+from bench.report.predict_page import call_of, settledness
+from bench.report.wording import percent
 from bench.scoring.marrow import ENOUGH_CELLS
 from bench.serve.guard import Guard, ServerLimits
-from bench.serve.messages import Counts, Features, Found, FoundCell, Health, ModelInfo, Summary
+from bench.serve.messages import CountedPhoto, Counts, Features, Found, FoundCell, Health, ModelInfo, Summary
 
 T = TypeVar("T")
 
@@ -40,25 +44,24 @@ _STATIC = {
 _DETAIL_FOR_CROPS = 2400
 
 
-def describe_model(model: Model) -> ModelInfo:
-    runs = [
-        model.run.digest(),
-        model.threshold,
-        *([model.classifier_run.digest(), model.margin] if model.classifier_run else []),
-    ]
-    cuts_cells = model.classifier or model.spec.family == "cascade"
-    side = max(2 * model.spec.preprocessing.image_size, _DETAIL_FOR_CROPS if cuts_cells else 1024)
+def describe_model(model: CellCounter) -> ModelInfo:
+    stages = model.pipeline.stages()
+    preprocessings = [stage.run.read_spec().preprocessing for stage in stages]
+    least = _DETAIL_FOR_CROPS if any(stage.margin is not None for stage in stages) else 1024
+    side = max(least, *(2 * preprocessing.image_size for preprocessing in preprocessings))
     return ModelInfo(
         name=model.spec.name,
-        digest=hashlib.sha256(repr(runs).encode()).hexdigest()[:32],
+        digest=model.digest(),
         classes=model.classes,
+        roles={name: model.roles.describe(name) for name in model.classes},
+        learnt_from=model.learnt_from,
         colours=["#{:02x}{:02x}{:02x}".format(*PALETTE[at % len(PALETTE)]) for at in range(len(model.classes))],
-        long_side=None if model.predictor.tiling else side,
-        takes_features=model.predictor.splits_at_features,
+        long_side=None if any(preprocessing.tiling for preprocessing in preprocessings) else side,
+        takes_features=model.pipeline.splits_at_features,
     )
 
 
-def create_app(model: Model, token: str | None = None, limits: ServerLimits | None = None) -> FastAPI:
+def create_app(model: CellCounter, token: str | None = None, limits: ServerLimits | None = None) -> FastAPI:
     limits, info, workers = limits or ServerLimits(), describe_model(model), ThreadPoolExecutor(model.threads)
     MultiPartParser.spool_max_size = 2**31  # else a large upload would pass through a temporary file
     # FastAPI's own documentation pages load their scripts from another host.
@@ -94,13 +97,9 @@ def create_app(model: Model, token: str | None = None, limits: ServerLimits | No
     @app.post("/tally")
     async def tally(body: Counts) -> Summary:
         """The plasma share or the differential of a running count, and its quality check."""
-        if unknown := body.counts.keys() - set(model.classes):
+        if unknown := {name for part in (body, *body.photos) for name in part.counts} - set(model.classes):  # type: ignore[attr-defined]
             raise HTTPException(422, f"{sorted(unknown)[0][:60]!r} is not one of the classes {model.classes}.")
-        nuclei = [
-            [[np.reshape(own, (-1, len(FEATURES))) for own in fields] for fields in photo] for photo in body.nuclei
-        ]
-        totals = Tally(Counter(body.counts), len(nuclei), ["photo"] * body.missing, nuclei)
-        return await queued(lambda: _summary(model.summarise(totals)))
+        return await queued(lambda: _summary(_tally(model, body), model))
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
@@ -110,7 +109,7 @@ def create_app(model: Model, token: str | None = None, limits: ServerLimits | No
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> HTMLResponse:
-        return HTMLResponse(page("api.html", title="The cellbench service", api=app.openapi()))
+        return HTMLResponse(_api_document(app.openapi()).html())
 
     async def static(request: Request) -> Response:
         name, kind = _STATIC[request.url.path]
@@ -121,47 +120,83 @@ def create_app(model: Model, token: str | None = None, limits: ServerLimits | No
     return app
 
 
-def _predict(model: Model, content: bytes, limits: ServerLimits) -> Found:
+def _predict(model: CellCounter, content: bytes, limits: ServerLimits) -> Found:
     started = time.perf_counter()
     try:
         photo = Photo.of(content, "The upload", model.mpp)
-        if (width := photo.size[0]) * (height := photo.size[1]) > 1e6 * limits.megapixels:
-            raise TooLargeError(
-                f"The upload: {width}×{height} is past the limit of {limits.megapixels:g} megapixels. Shrink it."
-            )
+        width, height = photo.size
+        if width * height > 1e6 * limits.megapixels:
+            limit = f"{limits.megapixels:g} megapixels"
+            raise TooLargeError(f"The upload: {width}×{height} is past the limit of {limit}. Shrink it.")
         result = model.examine(photo)
     except UserError as error:
         raise HTTPException(413 if isinstance(error, TooLargeError) else 415, str(error)) from error
     found = _found(model, result.cells, started)
-    found.size, found.nuclei = result.size, [[own.round(3).tolist() for own in fields] for fields in result.nuclei]
+    found.size, found.sketch = result.size, base64.b64encode(np.asarray(result.sketch).tobytes()).decode()
+    if result.observation:
+        found.nuclei = [[field.round(3).tolist() for field in fields] for fields in result.observation.nuclei]
+        found.lamp = result.observation.lamp
     return found
 
 
-def _classify(model: Model, features: list[float]) -> Found:
+def _classify(model: CellCounter, features: list[float]) -> Found:
     started = time.perf_counter()
     try:
-        return _found(model, model.cells_of(model.predictor.from_features(np.array(features, np.float32))), started)
+        return _found(model, model.cells_of(model.pipeline.from_features(np.array(features, np.float32))), started)
     except UserError as error:
         raise HTTPException(422, str(error)) from error
 
 
-def _found(model: Model, cells: list[Cell], started: float) -> Found:
+def _found(model: CellCounter, cells: list[Cell], started: float) -> Found:
     counts = dict.fromkeys(model.classes, 0) | Counter(cell.label for cell in cells)
-    listed = [FoundCell(label=cell.label, score=cell.score, box=cell.box) for cell in cells]
+    listed = [FoundCell(**msgspec.structs.asdict(cell)) for cell in cells]
     return Found(cells=listed, counts=counts, seconds=time.perf_counter() - started)
 
 
-def _summary(patient: PatientResult) -> Summary:
+def _tally(model: CellCounter, body: Counts) -> PatientResult:
+    """The same photos are checked as in `predict`: some, spread evenly over all."""
+    photos = [*body.photos, *(CountedPhoto(counts={}, nuclei=nuclei) for nuclei in body.nuclei)]
+    checked, counted = set(evenly(range(len(photos)), CHECKED_PHOTOS)), []
+    for at, photo in enumerate(photos):
+        sketch = np.frombuffer(base64.b64decode(photo.sketch), np.uint8) if photo.sketch else None
+        nuclei = [[np.reshape(field, (-1, len(FEATURES))) for field in fields] for fields in photo.nuclei]
+        observation = Observation(nuclei, photo.lamp) if at in checked else None
+        counted.append(PhotoCount(f"photo {at + 1}", photo.counts, sketch=sketch, observation=observation))
+    return model.tally([*counted, *[PhotoCount("photo", {}, is_unreadable=True)] * body.missing], body.counts)
+
+
+def _summary(patient: PatientResult, model: CellCounter) -> Summary:
     if patient.marrow and patient.marrow.share is not None:
         lines = [f"Plasma cells {percent(patient.marrow.share, patient.marrow.interval)}: {call_of(patient.marrow)}"]
     elif patient.differential:
-        lines = [f"{name} {percent(each.share, each.interval)}" for name, each in patient.differential.items()]
+        lines = [f"{name} {percent(share.share, share.interval)}" for name, share in patient.differential.items()]
     else:
         lines = [f"{name}: {count:,}" for name, count in patient.counts.items() if count]
-    lines += [settledness(patient).capitalize()] * bool(
-        lines and (patient.marrow or patient.differential or not patient.complete)
-    )
-    warning = patient.quality.warning() if patient.quality else None
+    if lines and (patient.marrow or patient.differential or not patient.settled):
+        status = settledness(patient)
+        lines.append(status[0].upper() + status[1:])
+    lines += [f"{copy.capitalize()} is a copy of {first}, and counts once." for copy, first in patient.copies.items()]
     return Summary(
-        counted=patient.counted, wanted=ENOUGH_CELLS, lines=lines, warning=warning, result=msgspec.to_builtins(patient)
+        counted=patient.counted,
+        wanted=ENOUGH_CELLS,
+        lines=lines,
+        warning=patient.quality.warning() if patient.quality and patient.quality.verdict == "outside" else None,
+        learnt_from=model.learnt_from,
+        result=msgspec.to_builtins(patient),
     )
+
+
+def _api_document(api: dict[str, Any]) -> Document:
+    document = Document("The cellbench service", [api["info"]["description"]], links={"openapi.json": "openapi.json"})
+    for path, methods in api["paths"].items():
+        for method, operation in methods.items():
+            rows = [["Does", "", operation["description"]]]
+            for verb, body in (("Takes", operation.get("requestBody", {})), ("Gives", operation["responses"]["200"])):
+                for kind, content in body.get("content", {}).items():
+                    fields = api["components"]["schemas"][content["schema"]["$ref"].rpartition("/")[2]]["properties"]
+                    meanings = {
+                        name: field.get("description") or field.get("type", "") for name, field in fields.items()
+                    }
+                    rows += [[f"{verb} {kind}", name, meaning] for name, meaning in meanings.items()]
+            document.tables.append(Table(f"{method.upper()} {path}", ["", "Field", "Meaning"], rows))
+    return document

@@ -5,16 +5,16 @@ those times, not slept through.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 import numpy as np
 
-from bench.clinical.model import Model
+from bench.clinical.counter import CellCounter
 from bench.imaging.photo import Photo
 from bench.serve.automaton import Power, Usage
+from bench.serve.client import Client, Device, Exchange
 from bench.serve.listening import on_loopback
-from bench.serve.offloading import Client, Device, Exchange
 from bench.serve.service import create_app
 
 T = TypeVar("T")
@@ -29,6 +29,18 @@ class Phase(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     round_trip_ms: float
     slowdown: float  # of the device against the server
     battery: float
+
+
+class Offloading(msgspec.Struct, frozen=True):
+    """The benchmark's results. The dicts are by policy."""
+
+    phases: list[str]
+    routes: Sequence[str]  # that the adaptive client took
+    same_answers: bool
+    costs: dict[str, list[float]]
+    seconds: dict[str, float]
+    modelled_joules: dict[str, float]
+    against_hindsight: dict[str, float]
 
 
 class SimulatedDevice(Device):
@@ -47,8 +59,8 @@ class SimulatedDevice(Device):
 
 
 def benchmark(
-    model: Model, images: Sequence[bytes], phases: Sequence[Phase], per_phase: int, power: Power
-) -> dict[str, Any]:
+    model: CellCounter, images: Sequence[bytes], phases: Sequence[Phase], per_phase: int, power: Power
+) -> Offloading:
     """Each image is also taken by every fixed route, so that the best choice in hindsight is known."""
     with on_loopback(create_app(model)) as address:
         device = SimulatedDevice(address)
@@ -63,23 +75,23 @@ def benchmark(
             device.phase, content = phases[at // per_phase], images[at % len(images)]
             device.battery = device.phase.battery
             steps = {route: fixed.take(route, Photo.of(content), content, _FIXED_DEADLINE) for route in fixed.routes}
-            own = adaptive.step(content, "image")
-            for name, step in (("adaptive", own), *steps.items()):
+            chosen = adaptive.step(content, "image")
+            for name, step in (("adaptive", chosen), *steps.items()):
                 usages[name].append(step.usage)
-                agreed &= step.cells == own.cells
-            taken.append(own.route)
+                agreed &= step.cells == chosen.cells
+            taken.append(chosen.route)
         device.client.close()
     costs = {
-        name: np.array([power.cost(usage, phases[at // per_phase].battery) for at, usage in enumerate(own)])
-        for name, own in usages.items()
+        name: np.array([power.cost(usage, phases[at // per_phase].battery) for at, usage in enumerate(spent)])
+        for name, spent in usages.items()
     }
     costs["hindsight"] = np.min([costs[route] for route in fixed.routes], axis=0)
-    return {
-        "phases": [phase.name for phase in phases],
-        "routes": taken,
-        "same_answers": agreed,
-        "costs": {name: own.round(5).tolist() for name, own in costs.items()},
-        "seconds": {name: sum(usage.seconds for usage in own) for name, own in usages.items()},
-        "modelled_joules": {name: sum(map(power.joules, own)) for name, own in usages.items()},
-        "against_hindsight": {name: float(own.sum() / costs["hindsight"].sum()) for name, own in costs.items()},
-    }
+    return Offloading(
+        phases=[phase.name for phase in phases],
+        routes=taken,
+        same_answers=agreed,
+        costs={name: paid.round(5).tolist() for name, paid in costs.items()},
+        seconds={name: sum(usage.seconds for usage in spent) for name, spent in usages.items()},
+        modelled_joules={name: sum(map(power.joules, spent)) for name, spent in usages.items()},
+        against_hindsight={name: float(paid.sum() / costs["hindsight"].sum()) for name, paid in costs.items()},
+    )

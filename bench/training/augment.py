@@ -10,7 +10,7 @@ from bench.core.dataset import Boxes
 from bench.core.errors import UserError
 from bench.core.geometry import area
 from bench.imaging.batching import PAD_COLOUR
-from bench.imaging.stain import restain
+from bench.imaging.stain import relit, restain
 from bench.training.settings import AugmentSettings
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # else importing it asks PyPI for news
@@ -41,6 +41,8 @@ class Augmenter:
     def __call__(self, pixels: np.ndarray, boxes: Boxes, rng: np.random.Generator) -> Picture:
         if self.settings.stain and rng.random() < 0.8:
             pixels = restain(pixels, rng, self.settings.stain)
+        if self.settings.lamp and rng.random() < 0.5:
+            pixels = relit(pixels, 1 + self.settings.lamp * rng.uniform(-1, 1, 3))
         self._pipeline.set_random_seed(int(rng.integers(2**31)))
         result = self._pipeline(image=pixels, bboxes=np.column_stack([boxes.xyxy, boxes.classes]).astype(np.float32))
         rows = np.asarray(result["bboxes"]).reshape(-1, 5)

@@ -1,17 +1,20 @@
 """How long a training will take on this machine, from a few steps of it."""
 
 import time
-from dataclasses import replace
 
 import torch
 
 from bench.core.dataset import Dataset
 from bench.core.model import Targets
-from bench.inference.torch_backend import as_input, channels_last, tune_process
+from bench.inference.engines.devices import tune_process
+from bench.inference.engines.model_input import as_input
+from bench.inference.engines.torch_backend import channels_last
+from bench.training.hardware import device_of, precision_of
 from bench.training.loader import BatchKey, growing_sides
-from bench.training.loop import device_of, plan_epochs
-from bench.training.preparation import choose_batch_size, choose_epochs, choose_image_size, make_model
+from bench.training.loop import plan_epochs
+from bench.training.preparation import choose_geometry, make_model
 from bench.training.settings import TrainSettings
+from bench.training.sizing import choose_batch_size, choose_epochs
 
 _VALIDATIONS, _FORWARD_SHARE = 13, 0.35
 _START_AND_REPORT_SECONDS = 10
@@ -21,23 +24,24 @@ _CPU_IMAGES = 2  # in the timed steps; a GPU needs the whole batch to be busy
 def seconds_per_training(settings: TrainSettings, dataset: Dataset) -> float:
     """For a detector on whole images. Weights that cannot be had are reported here, before any wait."""
     tune_process()
-    size, device = choose_image_size(dataset, settings.image_size)[0], device_of(settings.trainer)
-    model, spec = make_model(settings, dataset, size)
+    model, spec = make_model(settings, dataset, choose_geometry(settings, dataset))
+    size, device = spec.preprocessing.image_size, device_of(settings.trainer)
     train, batch_size = dataset.split("train"), choose_batch_size(settings.batch_size, size)
     few = train[: batch_size if device == "cuda" else _CPU_IMAGES]
-    batches = plan_epochs(model, spec, replace(dataset, samples=tuple(few)), settings).batches
+    batches = plan_epochs(model, spec, dataset.with_samples(few), settings).batches
     model, seconds = channels_last(model).to(device), []
     for epoch in range(3):
         images, targets = batches[BatchKey(epoch, list(range(len(few))), size, False)]
         started = time.perf_counter()
-        with torch.autocast(device, enabled=device == "cuda"):
-            terms = model.loss(as_input(images.to(device)), Targets(*(each.to(device) for each in targets)))  # type: ignore[operator]
+        images = as_input(images.to(device), spec.preprocessing.lamp)
+        with torch.autocast(device, enabled=precision_of(settings.trainer) != "32-true"):
+            terms = model.loss(images, Targets(*(tensor.to(device) for tensor in targets)))  # type: ignore[operator]
         total = torch.stack([term.sum() for term in terms.values()]).sum()
         total.backward()
         total.item()
         seconds.append((time.perf_counter() - started) / len(few))
     steps = -(-len(train) // batch_size)
-    sides = growing_sides(size, settings.trainer.start_scale, choose_epochs(settings, steps))
+    sides = growing_sides(size, settings.trainer.start_scale, choose_epochs(settings.trainer, steps))
     trained = steps * batch_size * sum((side / size) ** 2 for side in sides)
     predicted = (min(_VALIDATIONS, len(sides)) + 1) * len(dataset.split("val")) + len(dataset.split("test"))
     return min(seconds) * (trained + _FORWARD_SHARE * predicted) + _START_AND_REPORT_SECONDS

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from bench.core.dataset import Boxes, Sample
 from bench.core.model import Preprocessing, Targets
-from bench.imaging.batching import Preprocessor, stack
+from bench.imaging.batching import Prepared, Preprocessor, stack
 from bench.imaging.decode import resize, scaled_size
 from bench.training.augment import Augmenter, Picture, mosaic
 
@@ -63,11 +63,10 @@ def growing_sides(image_size: int, start_scale: float, epochs: int) -> list[int]
 class Batches(Dataset[Batch]):
     def __init__(self, samples: Sequence[Sample], settings: Preprocessing, augmenter: Augmenter, seed: int) -> None:
         self.samples, self.augmenter, self.seed, self.detail = samples, augmenter, seed, augmenter.settings.detail
-        self.preprocessor = Preprocessor(
-            msgspec.structs.replace(settings, image_size=settings.image_size * self.detail)
-        )
-        self.preprocessor.cache.fill(sample.image for sample in samples)
         self.has_boxes = isinstance(samples[0].labels, Boxes)
+        detailed = msgspec.structs.replace(settings, image_size=settings.image_size * self.detail)
+        self.preprocessor = Preprocessor(detailed, "detection" if self.has_boxes else "classification")
+        self.preprocessor.fill(sample.image for sample in samples)
 
     def __getitem__(self, key: BatchKey) -> Batch:
         pictures = [self._augmented(item, key) for item in key.items]
@@ -99,11 +98,13 @@ class Batches(Dataset[Batch]):
 
     def _whole(self, index: int, long_side: int) -> Picture:
         sample = self.samples[index]
-        width, height = scaled_size(sample.size, long_side)
-        size = width * self.detail, height * self.detail
+        pixels, region, _ = self.preprocessor.of_file(sample.image)
+        side = round(long_side * max(pixels.shape[:2]) / self.preprocessor.settings.image_size)
+        width, height = scaled_size((region[2] - region[0], region[3] - region[1]), side)
+        picture = Prepared(resize(pixels, (width * self.detail, height * self.detail)), region)
         cells = sample.boxes.cells if self.has_boxes else Boxes.of()
-        xyxy = np.clip(cells.xyxy * np.tile(np.divide(size, sample.size), 2), 0, size * 2)
-        return resize(self.preprocessor(sample.image), size), Boxes.of(xyxy, cells.classes)
+        xyxy = np.clip((cells.xyxy - picture.origin) * picture.scale, 0, picture.pixels.shape[1::-1] * 2)
+        return picture.pixels, Boxes.of(xyxy, cells.classes)
 
 
 class Epochs:
@@ -143,7 +144,6 @@ class Epochs:
 
     def _keys(self, first: int) -> Iterator[BatchKey]:
         for epoch in range(first, len(self.long_sides)):
+            with_mosaic = epoch < _MOSAIC_SHARE * len(self.long_sides)
             for items in self.plan.batches(epoch):
-                yield BatchKey(
-                    epoch, items[self.share], self.long_sides[epoch], epoch < _MOSAIC_SHARE * len(self.long_sides)
-                )
+                yield BatchKey(epoch, items[self.share], self.long_sides[epoch], with_mosaic)

@@ -2,10 +2,11 @@
 
 import io
 import logging
+import math
 import pickle
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from pytorch_lightning import Trainer
@@ -21,15 +22,25 @@ from bench.core.model import ModelSpec
 from bench.core.parallel import core_count
 from bench.runs.folder import RunFolder
 from bench.training.augment import Augmenter
-from bench.training.callbacks import Feeder, Keeper, Progress
+from bench.training.callbacks import History, LastCheckpoint, LastingEarlyStopping, LoaderUpdater, ValidationSchedule
+from bench.training.hardware import checked_devices, device_of, precision_of
 from bench.training.loader import Batches, BatchPlan, Epochs, growing_sides
 from bench.training.module import Learner
-from bench.training.preparation import choose_batch_size, choose_epochs
-from bench.training.settings import TrainerSettings, TrainSettings
+from bench.training.progress import Progress
+from bench.training.settings import TrainSettings
+from bench.training.sizing import choose_batch_size, choose_epochs
 from bench.training.tile_loader import TileBatches, TilePlan
 from zoo.base import FittedClassifier, Model
 
 _MOST_WORKERS = 8
+_CALLBACKS_OF_VERSION_0_2 = {"Keeper": "History", "Feeder": "LoaderUpdater"}
+
+
+class Fitted(NamedTuple):
+    history: History
+    steps: int
+    batch_size: int
+    precision: str
 
 
 class _PlainCheckpoints(TorchCheckpointIO):
@@ -41,69 +52,44 @@ class _PlainCheckpoints(TorchCheckpointIO):
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         try:
-            return torch.load(path, map_location="cpu", weights_only=True)
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
         except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
             raise UserError(f"{path}: is not a checkpoint of this run. Delete it to train from the start.") from error
-
-
-def device_of(settings: TrainerSettings) -> str:
-    if settings.accelerator != "cpu" and torch.cuda.is_available():
-        return "cuda"
-    if settings.accelerator in ("gpu", "cuda"):
-        raise UserError("trainer.accelerator asks for a GPU, but torch finds none. Use trainer.accelerator=auto.")
-    return "cpu"
+        states = checkpoint.get("callbacks", {})
+        return checkpoint | {"callbacks": {_CALLBACKS_OF_VERSION_0_2.get(key, key): states[key] for key in states}}
 
 
 def plan_epochs(model: Model, spec: ModelSpec, dataset: Dataset, settings: TrainSettings) -> Epochs:
-    samples, options, gpu = dataset.split("train"), settings.trainer, device_of(settings.trainer) == "cuda"
-    by_gradient, size = not isinstance(model, FittedClassifier), spec.preprocessing.image_size
-    size = min(size, settings.tiles.side) if spec.preprocessing.tiling else size
+    samples, options, preprocessing = dataset.split("train"), settings.trainer, spec.preprocessing
+    by_gradient, on_cpu = not isinstance(model, FittedClassifier), device_of(options) == "cpu"
+    size = min(preprocessing.image_size, settings.tiles.side) if preprocessing.tiling else preprocessing.image_size
     batch_size, augmenter = choose_batch_size(settings.batch_size, size), Augmenter(settings.augment)
-    if spec.preprocessing.tiling:
+    if preprocessing.tiling:
         plan: BatchPlan = TilePlan(samples, settings.tiles, batch_size, settings.seed)
-        batches: Batches = TileBatches(samples, spec.preprocessing, augmenter, settings.seed, settings.tiles.zoom)
+        batches: Batches = TileBatches(samples, preprocessing, augmenter, settings.seed, settings.tiles.zoom)
     else:
         plan = BatchPlan(samples, batch_size, settings.seed, by_gradient)
-        batches = Batches(samples, spec.preprocessing, augmenter, settings.seed)
-    sides = growing_sides(size, options.start_scale, choose_epochs(settings, len(plan)) if by_gradient else 1)
-    # On a CPU, workers would only take cores from the network.
-    spare = min(_MOST_WORKERS, core_count() // options.devices - 1) * gpu
-    workers = max(0, spare) if options.workers is None else options.workers
+        batches = Batches(samples, preprocessing, augmenter, settings.seed)
+    has_one_size = preprocessing.pad_to >= size
+    epochs = choose_epochs(options, len(plan)) if by_gradient else 1
+    sides = growing_sides(size, 1 if has_one_size else options.start_scale, epochs)
+    workers = options.workers
+    if workers is None:  # on a CPU, they would only take cores from the network
+        workers = 0 if on_cpu else int(min(_MOST_WORKERS, max(0, core_count() // options.devices - 1)))
     # The thread that pins memory would break a graph's capture.
-    return Epochs(batches, plan, sides, workers, pinned=gpu and not options.cuda_graphs)
+    return Epochs(batches, plan, sides, workers, pinned=device_of(options) == "cuda" and not options.cuda_graphs)
 
 
 def fit(
     model: Model, spec: ModelSpec, dataset: Dataset, settings: TrainSettings, run: RunFolder, logger: Any
-) -> Keeper:
+) -> Fitted:
     """Leaves the best weights in the run's checkpoints."""
-    epochs, gpu = plan_epochs(model, spec, dataset, settings), device_of(settings.trainer) == "cuda"
-    sides, validation = epochs.long_sides, dataset.split("val")
-    devices = 1 if isinstance(model, FittedClassifier) else _checked_devices(settings.trainer, epochs.plan.batch_size)
-    keeper = Keeper(run, settings.trainer.patience, settings.trainer.validations)
-    costs = [1.0 if gpu else side**2 + sides[-1] ** 2 / 8 for side in sides]
-
+    epochs, history = plan_epochs(model, spec, dataset, settings), History(run)
     _quieten()
-    trainer = Trainer(
-        accelerator="cuda" if gpu else "cpu",
-        devices=devices,
-        # Spawned, so that this process alone holds the run's folder, and tests and reports once.
-        strategy=_Spawning(start_method="spawn", find_unused_parameters=True) if devices > 1 else "auto",
-        precision=("bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed") if gpu else "32-true",
-        max_epochs=len(sides),
-        callbacks=[keeper, Feeder(epochs, keeper), Progress(keeper, costs)],
-        plugins=[_PlainCheckpoints(), LightningEnvironment()],  # inside a Slurm job too, the sweep is Hydra's affair
-        logger=logger or False,
-        default_root_dir=run.path,
-        num_sanity_val_steps=0,
-        limit_val_batches=None if validation else 0,
-        use_distributed_sampler=False,
-        inference_mode=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-    )
-    learner = Learner(model, spec, validation, settings, len(sides) * len(epochs))
+    trainer = _make_trainer(settings, epochs, history, isinstance(model, FittedClassifier), logger)
+    trainer.limit_val_batches = 1.0 if dataset.validation() else 0
+    steps_per_epoch = math.ceil(len(epochs) / trainer.accumulate_grad_batches)
+    learner = Learner(model, spec, dataset.validation(), settings, len(epochs.long_sides) * steps_per_epoch)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         try:
@@ -112,10 +98,45 @@ def fit(
             raise KeyboardInterrupt from stop
         except (ProcessRaisedException, ProcessExitedException) as error:
             raise UserError(f"A training process failed: {str(error).strip().splitlines()[-1]}") from error
-    if devices > 1:
-        keeper.load_state_dict(_PlainCheckpoints().load_checkpoint(run.last_checkpoint)["callbacks"][keeper.state_key])
-    keeper.steps, keeper.batch_size = len(keeper.history) * len(epochs), epochs.plan.batch_size
-    return keeper
+    if trainer.num_devices > 1:
+        history.load_state_dict(
+            _PlainCheckpoints().load_checkpoint(run.last_checkpoint)["callbacks"][history.state_key]
+        )
+    return Fitted(history, len(history.rows) * steps_per_epoch, epochs.plan.batch_size, trainer.precision)
+
+
+def _make_trainer(settings: TrainSettings, epochs: Epochs, history: History, one_pass: bool, logger: Any) -> Trainer:
+    options, sides, device = settings.trainer, epochs.long_sides, device_of(settings.trainer)
+    devices = 1 if one_pass else checked_devices(options, epochs.plan.batch_size)
+    costs = [side**2 + sides[-1] ** 2 / 8 if device == "cpu" else 1.0 for side in sides]
+    precision: Any = "32-true" if one_pass else precision_of(options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        return Trainer(
+            accelerator=device,
+            devices=devices,
+            # Spawned, so that this process alone holds the run's folder, and tests and reports once.
+            strategy=_Spawning(start_method="spawn", find_unused_parameters=True) if devices > 1 else "auto",
+            precision=precision,
+            max_epochs=len(sides),
+            accumulate_grad_batches=1 if one_pass else options.accumulate_grad_batches,
+            callbacks=[
+                ValidationSchedule(options.validations),
+                history,
+                LastingEarlyStopping(options.patience),
+                LoaderUpdater(epochs, history),
+                Progress(history, costs),
+                LastCheckpoint(history.run, history),
+            ],
+            plugins=[_PlainCheckpoints(), LightningEnvironment()],  # inside a Slurm job too, the sweep is Hydra's
+            logger=logger or False,
+            default_root_dir=history.run.path,
+            num_sanity_val_steps=0,
+            use_distributed_sampler=False,
+            inference_mode=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
 
 
 class _Spawning(DDPStrategy):
@@ -129,13 +150,3 @@ class _Spawning(DDPStrategy):
 def _quieten() -> None:
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.ERROR)
-
-
-def _checked_devices(settings: TrainerSettings, batch_size: int) -> int:
-    if device_of(settings) == "cuda" and settings.devices > torch.cuda.device_count():
-        raise UserError(f"trainer.devices={settings.devices}, but torch finds {torch.cuda.device_count()} GPUs.")
-    if batch_size % settings.devices:
-        raise UserError(
-            f"A batch of {batch_size} cannot be shared among trainer.devices={settings.devices}. Set batch_size."
-        )
-    return settings.devices

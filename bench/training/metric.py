@@ -2,41 +2,46 @@
 
 from collections.abc import Mapping, Sequence
 
-import msgspec
-import torch.distributed as distributed
+import numpy as np
+import torch
 from torchmetrics import Metric
+from torchmetrics.utilities import dim_zero_cat
 
 from bench.core.dataset import Sample
 from bench.core.model import ModelSpec
-from bench.core.predictions import Prediction, Predictions
+from bench.core.predictions import Detections, Prediction, Predictions
 from bench.core.protocol import Protocol
 from bench.scoring.scorer import collect
 
 
 class ScorerMetric(Metric):
-    """Gathers predictions by id, so that a sample which pads another process's share still counts once."""
+    """Its state is a table that torchmetrics joins across processes. A sample that two of them took counts once."""
 
     full_state_update = False
+    rows: list[torch.Tensor]  # of every image in turn: one for each box, or one of probabilities
+    images: list[torch.Tensor]  # each image's position among the samples, and its number of rows
 
     def __init__(self, samples: Sequence[Sample], spec: ModelSpec, protocol: Protocol) -> None:
-        super().__init__(sync_on_compute=False, compute_with_cache=False)
-        self.samples, self.spec, self.protocol = samples, spec, msgspec.structs.replace(protocol, resamples=0)
-        self.found: dict[str, Prediction] = {}
+        super().__init__()
+        self.samples, self.spec, self.protocol = samples, spec, protocol
+        self._positions = {sample.id: at for at, sample in enumerate(samples)}
+        self.add_state("rows", [], dist_reduce_fx="cat")
+        self.add_state("images", [], dist_reduce_fx="cat")
 
     def update(self, predictions: Mapping[str, Prediction]) -> None:
-        self.found.update(predictions)
+        for name, found in predictions.items():
+            rows = np.column_stack(found[:3]) if isinstance(found, Detections) else found[None]
+            self.rows.append(torch.tensor(rows, dtype=torch.float32, device=self.device))
+            self.images.append(torch.tensor([[self._positions[name], len(rows)]], device=self.device))
 
     def compute(self) -> dict[str, float]:
-        shares = [self.found]
-        if distributed.is_available() and distributed.is_initialized():
-            shares *= distributed.get_world_size()
-            distributed.all_gather_object(shares, self.found)
-        found = {name: each for share in shares for name, each in share.items()}
-        predictions = Predictions(self.spec.task, self.spec.classes, found)
+        positions, lengths = dim_zero_cat(self.images).cpu().numpy().T
+        tables = np.split(dim_zero_cat(self.rows).cpu().numpy(), lengths.cumsum()[:-1])
+        found = {self.samples[at].id: self._prediction(table) for at, table in zip(positions, tables, strict=True)}
+        predictions = Predictions(self.spec.task, self.spec.classes, found).rounded()
         records = collect(self.samples, self.spec.classes, predictions, self.protocol)
         scores = records.scores()
         return {name: scores[name] or 0.0 for name in records.threshold_free}
 
-    def reset(self) -> None:
-        super().reset()
-        self.found = {}
+    def _prediction(self, table: np.ndarray) -> Prediction:
+        return Detections.of(table[:, :4], table[:, 4], table[:, 5]) if self.spec.task == "detection" else table[0]

@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from bench.training.muon import Muon
 from bench.training.settings import TrainerSettings
@@ -35,13 +36,14 @@ def lr_scale(step: int, total_steps: int, settings: TrainerSettings) -> float:
 
 
 class MovingAverage:
-    """Updates all tensors in one call. Its memory starts short, so that the first weights are soon forgotten."""
+    """Its memory starts short, so that the first weights are soon forgotten. timm's would add a second to start-up."""
 
     def __init__(self, average: nn.Module, model: nn.Module, decay: float) -> None:
-        self.decay = decay
-        self.own, self.live = (
-            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()] for each in (average, model)
-        )
+        self.decay, self.averaged, self.live = decay, _float_tensors(average), _float_tensors(model)
 
     def update(self, step: int) -> None:
-        torch._foreach_lerp_(self.own, self.live, 1 - min(self.decay, step / (step + 20)))
+        get_ema_multi_avg_fn(min(self.decay, step / (step + 20)))(self.averaged, self.live, step)
+
+
+def _float_tensors(model: nn.Module) -> list[torch.Tensor]:
+    return [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]

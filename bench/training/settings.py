@@ -5,8 +5,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from bench.core.files import to_plain
 from bench.core.protocol import Protocol
 from bench.data.settings import DataSource
+from bench.runs.folder import RunFolder
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 NonNegative = Annotated[float, msgspec.Meta(ge=0)]
@@ -16,9 +18,8 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 class AugmentSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     transforms: dict[str, dict[str, Any]] = {}  # albumentations' classes and their arguments
-    detail: Annotated[int, msgspec.Meta(ge=1, le=4)] = (
-        1  # augment at this multiple of the size, so that zooms stay sharp
-    )
+    detail: Annotated[int, msgspec.Meta(ge=1, le=4)] = 1  # the multiple of the size to work at, so that zooms are sharp
+    lamp: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
     mosaic: Share = 0.0
     stain: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
 
@@ -39,7 +40,8 @@ class TrainerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     start_scale: Annotated[float, msgspec.Meta(gt=0, le=1)]
     validations: Count | None
     patience: Count
-    accelerator: Literal["auto", "cpu", "gpu", "cuda"]
+    accumulate_grad_batches: Count
+    accelerator: Literal["auto", "cpu", "gpu", "cuda", "mps"]
     cuda_graphs: bool
     devices: Count
     workers: Annotated[int, msgspec.Meta(ge=0)] | None
@@ -80,6 +82,7 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     pretrained: bool | str | None
     image_size: Annotated[int, msgspec.Meta(ge=32, le=4096)] | None
     batch_size: Count | None
+    correct_lamp: bool | None
     normalise_stain: bool
     deployable: bool
 
@@ -91,15 +94,24 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     def as_child(self, out: Path) -> "TrainSettings":
         return msgspec.structs.replace(self, out=str(out), cv=None)
 
+    def parent_run(self) -> RunFolder | None:
+        """The run that `pretrained` names, by its folder or by its weights."""
+        if not isinstance(self.pretrained, str):
+            return None
+        path = Path(self.pretrained).expanduser()
+        if path.is_dir():
+            return RunFolder.of_finished(path)
+        return RunFolder.of_finished(path.parent) if path == RunFolder(path.parent).weights else None
+
     def recipe(self) -> dict[str, Any]:
         """What decides the result. Paths, workers, the device and the logger don't; the data has its fingerprint."""
-        settings = msgspec.to_builtins(self)
+        settings = to_plain(self)
         for key in ("workers", "accelerator", "devices", "cuda_graphs"):
             del settings["trainer"][key]
         for key in ("out", "data_root", "download", "logger", "dataset", "fold", "deployable", "tiles"):
             del settings[key]
-        if self.dataset.tile_mpp:
-            settings["tiles"] = msgspec.to_builtins(self.tiles) | {"mpp": self.dataset.tile_mpp}
+        if mpp := self.dataset.resolution.tile_mpp:
+            settings["tiles"] = to_plain(self.tiles) | {"mpp": mpp}
         return settings
 
 
@@ -126,9 +138,11 @@ class CascadeSettings(msgspec.Struct, frozen=True):
         return CascadeSettings(str(out), self.model, *stages)
 
     def recipe(self) -> dict[str, Any]:
-        own = {key: value for key, value in msgspec.to_builtins(self.model).items() if key not in ("first", "second")}
+        cascade = {
+            key: value for key, value in msgspec.to_builtins(self.model).items() if key not in ("first", "second")
+        }
         second = {key: value for key, value in self.second.recipe().items() if key != "seed"}
-        return self.first.recipe() | {"cascade": own, "second": second}
+        return self.first.recipe() | {"cascade": cascade, "second": second}
 
 
 ModelSettings = TrainSettings | CascadeSettings

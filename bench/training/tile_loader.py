@@ -9,8 +9,9 @@ import numpy as np
 from bench.core.dataset import Boxes, Sample
 from bench.core.geometry import centres, contains
 from bench.core.model import Preprocessing
-from bench.core.predictions import Detections
+from bench.core.predictions import Detections, Predictions
 from bench.imaging.decode import resize
+from bench.imaging.stain import measure
 from bench.inference.predictor import Predictor
 from bench.training.augment import Augmenter, Picture, cut_boxes
 from bench.training.loader import Batches, BatchKey, BatchPlan
@@ -33,8 +34,8 @@ class TilePlan(BatchPlan):
         super().__init__(samples, batch_size, seed, fill_up=True)
         self.samples, self.settings = samples, settings
         self.cells = _points([centres(sample.boxes.cells.xyxy) for sample in samples])
-        listed = [each.hard_negatives if settings.hard_negatives else None for each in samples]
-        self.listed = _points([centres(np.empty((0, 4)) if each is None else each) for each in listed])
+        listed = [sample.hard_negatives if settings.hard_negatives else None for sample in samples]
+        self.listed = _points([centres(np.empty((0, 4)) if boxes is None else boxes) for boxes in listed])
         self.mined = np.empty((0, 3))
 
     def __len__(self) -> int:
@@ -59,31 +60,31 @@ class TilePlan(BatchPlan):
 
     def mine(self, predictor: Predictor, epoch: int) -> None:
         """The model's worst false alarms on training images join the hard negatives."""
-        assert predictor.tiling
+        tiling = predictor.spec.preprocessing.tiling
+        assert tiling
         budget = _MINED_PER_TRAINED_PIXEL * len(self) * self.batch_size * self.settings.side**2
         order = np.random.default_rng([self.seed, epoch, 2]).permutation(len(self.samples))
-        pixels = [math.prod(s.size) * ((s.image.mpp or 0) / predictor.tiling.mpp) ** 2 for s in self.samples]
+        pixels = [math.prod(sample.size) * ((sample.image.mpp or 0) / tiling.mpp) ** 2 for sample in self.samples]
         searched = order[: 1 + np.searchsorted(np.cumsum(np.array(pixels)[order]), budget)].tolist()
-        found = predictor.predict([self.samples[at] for at in searched]).detections(
-            [self.samples[at].id for at in searched]
-        )
-        wrong = [
-            each.where(off_every_cell(each, self.samples[at].boxes)) for at, each in zip(searched, found, strict=True)
-        ]
-        points = _points([centres(each.xyxy) for each in wrong])
+        samples = [self.samples[at] for at in searched]
+        wrong = false_alarms(predictor.predict(samples), samples)
+        points = _points([centres(found.xyxy) for found in wrong])
         points[:, 0] = np.array(searched)[points[:, 0].astype(int)]
         wanted = _FALSE_PER_CELL * sum(len(self.samples[at].boxes) for at in searched)
         self.mined = points[np.argsort(-Detections.joined(wrong).scores, kind="stable")[:wanted]]
 
 
-def off_every_cell(found: Detections, cells: Boxes) -> np.ndarray:
-    """Which detections have their centre in no labelled box."""
-    return contains(cells.xyxy, centres(found.xyxy)[:, None]).sum(axis=1) == 0
+def false_alarms(predictions: Predictions, samples: Sequence[Sample]) -> list[Detections]:
+    """Each image's detections that have their centre in no labelled box."""
+    wrong = []
+    for sample, found in zip(samples, predictions.detections([sample.id for sample in samples]), strict=True):
+        wrong.append(found.where(~np.any(contains(sample.boxes.xyxy, centres(found.xyxy)[:, None]), axis=1)))
+    return wrong
 
 
 def _points(per_image: Sequence[np.ndarray]) -> np.ndarray:
     """Rows of image, x and y."""
-    images = np.repeat(np.arange(len(per_image)), [len(each) for each in per_image])
+    images = np.repeat(np.arange(len(per_image)), list(map(len, per_image)))
     return np.column_stack([images, np.vstack(per_image)])
 
 
@@ -95,6 +96,7 @@ class TileBatches(Batches):
     ) -> None:
         super().__init__(samples, settings, augmenter, seed)
         self.zoom = zoom
+        self.stains = [measure(self.preprocessor.cache[sample.image]) if settings.stain else None for sample in samples]
 
     def picture(self, spot: Spot, key: BatchKey) -> tuple[Picture, np.random.Generator]:
         rng, sample = np.random.default_rng([self.seed, key.epoch, spot.number, 1]), self.samples[spot.image]
@@ -108,5 +110,5 @@ class TileBatches(Batches):
         cells = cut_boxes(Boxes.of(cells.xyxy * np.tile(scale, 2), cells.classes), start, side)
         shown = np.where(side < size, key.long_side, np.minimum(key.long_side, (side * zoom).round())).astype(int)
         shown = np.maximum(shown, 1) * self.detail
-        pixels = resize(self.preprocessor.stained(pixels), (int(shown[0]), int(shown[1])))
+        pixels = resize(self.preprocessor.normalised(pixels, self.stains[spot.image]), (int(shown[0]), int(shown[1])))
         return (pixels, Boxes.of(cells.xyxy * np.tile(shown / side, 2), cells.classes)), rng

@@ -1,6 +1,8 @@
 path: null
 classes: null # else as the files name them
 class_map: null # {old:new,other:null} renames, merges or ignores classes
+roles: null # {class:role}: plasma_cell, white_cell, nucleated_cell, red_cell, platelet, mitosis or other
+recipe: null # the file of conf/recipe with the training keys that suit this data
 orientation: shown # or `stored`, if the labels ignore the EXIF rotation
 metadata: null # a CSV with file, patient, lab and diagnosis columns
 pattern: null # a regular expression on file names, such as (?P<patient>[^_]+)_

@@ -6,6 +6,7 @@ format: voc
 folders: [bccd, BCCD_Dataset*]
 marker: ImageSets/Main/test.txt
 classes: [RBC, WBC, Platelets]
+roles: {RBC: red_cell, WBC: white_cell, Platelets: platelet}
 expected_images: 364
 downloads:
   - url: https://github.com/Shenggan/BCCD_Dataset/archive/d272fb14.zip

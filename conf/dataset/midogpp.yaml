@@ -15,7 +15,7 @@ downloads:
     save_as: datasets_xvalidation.csv
   - url: https://raw.githubusercontent.com/DeepMicroscopy/MIDOGpp/9f7c2a6/Setup.ipynb
     save_as: Setup.ipynb
-image_address: https://figshare.com/ndownloader/files/{}
+image_address: https://ndownloader.figshare.com/files/{}
 homepage: https://doi.org/10.6084/m9.figshare.c.6615571, with the labels of github.com/DeepMicroscopy/MIDOGpp,
 credit: Aubreville et al. 2023, MIDOG++
 licence: CC0

@@ -6,6 +6,7 @@ format: wbcatt
 folders: [pbc]
 marker: pbc_attr_v1_train.csv
 classes: [basophil, eosinophil, lymphocyte, monocyte, neutrophil]
+roles: {basophil: white_cell, eosinophil: white_cell, lymphocyte: white_cell, monocyte: white_cell, neutrophil: white_cell}
 expected_images: 10298
 downloads:
   - url: https://data.mendeley.com/public-api/zip/snkd93bnjr/download/1

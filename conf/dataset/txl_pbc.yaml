@@ -5,6 +5,7 @@ name: txl_pbc
 format: yolo
 folders: [txl_pbc, TXL-PBC_Dataset*]
 marker: data.yaml
+roles: {WBC: white_cell, RBC: red_cell, Platelets: platelet}
 expected_images: 1260
 downloads:
   - url: https://github.com/lugan113/TXL-PBC_Dataset/archive/5dcb1206.zip

@@ -6,6 +6,7 @@ format: zheng
 folders: [zheng_wbc, segmentation_WBC*]
 marker: Class Labels of Dataset 1.csv
 classes: [basophil, eosinophil, lymphocyte, monocyte, neutrophil]
+roles: {basophil: white_cell, eosinophil: white_cell, lymphocyte: white_cell, monocyte: white_cell, neutrophil: white_cell}
 expected_images: 400
 downloads:
   - url: https://github.com/zxaoyou/segmentation_WBC/archive/fa9c0162.zip

@@ -14,7 +14,8 @@ ema: 0.99 # 0 turns the moving average off
 start_scale: 0.5 # below 1, images grow from this share of image_size
 validations: null # only the last so many epochs; by default about 13, mostly late ones
 patience: 8 # validations with no gain before stopping early
-accelerator: auto # or cpu, gpu
-cuda_graphs: false # replay the step as a CUDA graph: on one GPU, for YOLO and the timm classifiers
+accumulate_grad_batches: 1 # batches whose gradients add up to one step
+accelerator: auto # or cpu, gpu, mps
+cuda_graphs: false # compile the step with torch.compile: on one GPU, for YOLO and the timm classifiers
 devices: 1 # processes that share each batch: GPUs, or parts of the CPU
 workers: null # none on a CPU, up to 8 with a GPU

@@ -1,6 +1,6 @@
 // The count lives in this browser's IndexedDB: a photo is stored before it is sent, and the server keeps nothing.
 const $ = id => document.getElementById(id);
-const RETRY_MS = 3000, DRAWN_SIDE = 900, CHECKED_PHOTOS = 30, NOT_A_CELL = "not a cell";
+const RETRY_MS = 3000, DRAWN_SIDE = 900, NOT_A_CELL = "not a cell";
 const sections = new Map();
 const tabs = new BroadcastChannel("cellbench");
 let model = JSON.parse(localStorage.model ?? "null"), summary = null, sending = false, tallies = 0, retry;
@@ -117,14 +117,14 @@ async function refresh() {
 }
 
 async function show() {
-  const photos = await stored(), counts = Object.fromEntries(model.classes.map(name => [name, 0]));
+  const photos = await stored();
   for (const [id, section] of sections) if (!photos.some(photo => photo.id === id)) section.remove(), sections.delete(id);
   photos.forEach(showPhoto);
   const counted = photos.filter(photo => photo.model === model.digest && photo.cells);
-  for (const cell of counted.flatMap(photo => photo.cells)) if (cell.label !== NOT_A_CELL) counts[cell.label]++;
-  $("legend").replaceChildren(...model.classes.map((name, at) => element("span", `${name} ${counts[name]}`, {style: `border-color: ${model.colours[at]}`})));
-  const nuclei = counted.slice(-CHECKED_PHOTOS).map(photo => photo.nuclei ?? []), turn = ++tallies;
-  const body = JSON.stringify({counts, nuclei, missing: photos.length - counted.length});
+  const countsOf = cells => Object.fromEntries(model.classes.map(name => [name, cells.filter(cell => cell.label === name).length]));
+  const tallied = counted.map(({cells, nuclei, lamp, sketch}) => ({counts: countsOf(cells), nuclei, lamp, sketch}));
+  const body = JSON.stringify({photos: tallied, missing: photos.length - counted.length}), turn = ++tallies;
+  showLegend(countsOf(counted.flatMap(photo => photo.cells)));
   summary = null;
   document.querySelector("header").style.color = "#8a93a5"; // until the server has summed it up again
   const answer = await call("tally", body, {"Content-Type": "application/json"});
@@ -136,6 +136,12 @@ async function show() {
   $("progress").value = summary.counted / summary.wanted;
   $("lines").replaceChildren(...summary.lines.map(line => element("p", line)));
   note("warning", summary.warning);
+  showLegend(summary.result.counts);
+  $("learnt").textContent = summary.learnt_from;
+}
+
+function showLegend(counts) {
+  $("legend").replaceChildren(...model.classes.map((name, at) => element("span", `${name} ${counts[name]}`, {style: `border-color: ${model.colours[at]}`})));
 }
 
 function showPhoto(photo) {

@@ -1,0 +1,1 @@
+"""The Python interface. `bench` exports its functions; the commands call the same jobs."""

@@ -1,0 +1,165 @@
+"""A finished run put to work on photos. This is what `bench.load` returns, and what `predict` and `serve` use."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from bench.clinical.counts import Cell, PhotoResult, Results
+from bench.clinical.preparation import CHECKED_PHOTOS, PreparationCheck
+from bench.clinical.provenance import learnt_from, weak_classes
+from bench.clinical.tally import PhotoCount, Tally
+from bench.core.errors import UserError
+from bench.core.files import digest_of
+from bench.core.parallel import evenly, in_threads, thread_count
+from bench.core.predictions import Detections, Prediction
+from bench.core.roles import Roles
+from bench.data.sources import PHOTO_SUFFIXES, Source, list_sources
+from bench.imaging.photo import Photo
+from bench.imaging.signature import THUMBNAIL, sketch_of
+from bench.inference.pipelines.base import Pipeline
+from bench.runs.folder import RunFolder
+from bench.scoring.matching import one_per_cell
+
+T = TypeVar("T")
+Image = str | os.PathLike[str] | bytes | np.ndarray
+
+
+class Input(NamedTuple):
+    image: Path | bytes | np.ndarray
+    name: str
+    patient: str | None
+    problem: str | None = None  # why it cannot be read, where that is known already
+
+    @staticmethod
+    def of(source: Source) -> "Input":
+        return Input(*source)
+
+
+class CellCounter:
+    """Finds and counts cells with any kind of run.
+
+    Attributes:
+        classes: The names of the classes.
+        threshold: The confidence from which a detector's boxes count.
+        roles: What each class means to a count, as in `roles["RBC"]`.
+        learnt_from: A sentence that names the model's training data.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        runs: Sequence[RunFolder],
+        roles: Roles,
+        *,
+        threshold: float | None = None,
+        mpp: float | None = None,
+        qc: bool = True,
+        threads: int | None = None,
+    ) -> None:
+        """Use `bench.load`. `runs` are what the user named: one run, or a detector and a classifier."""
+        self.pipeline, self.spec, self.runs, self.roles = pipeline, pipeline.spec, runs, roles
+        self.classes, self.threshold = list(self.spec.classes), self.spec.counts_from(threshold)
+        self.mpp, self.threads, self.learnt_from = mpp, threads or thread_count(), learnt_from(pipeline)
+        self._check = PreparationCheck(pipeline) if qc else None
+        is_capped = self.spec.task == "detection" and not self.spec.preprocessing.tiling
+        most_cells = int(0.95 * self.spec.limits.max_detections) if is_capped else None  # some boxes share a cell
+        self.tally = Tally(roles, self._check, most_cells, weak_classes(runs))
+        self.find_cells: Callable[[Photo, str], list[Cell]] = self._find_here  # `offload` puts its client here
+
+    def digest(self) -> str:
+        """The same wherever it gives the same cells."""
+        return digest_of([[run.digest() for run in self.runs], self.threshold, self.spec.arguments])
+
+    def predict(self, images: Image | Iterable[Image]) -> Results:
+        """Find the cells in each image, and add them up by patient.
+
+        Args:
+            images: One or several files, folders, folders of patients, encoded images, or uint8 RGB arrays. Those
+                that are not given as a folder count as the patient `all`.
+
+        Returns:
+            The cells of each photo, and each patient's result. A photo that cannot be read gets an `error`.
+
+        Raises:
+            UserError: If a folder holds no photo.
+        """
+        inputs, notes = _inputs(images)
+        photos = [result for result, _ in self.stream(inputs)]
+        by_patient: dict[str, list[PhotoResult]] = defaultdict(list)
+        for photo in photos:
+            if photo.patient is not None:
+                by_patient[photo.patient].append(photo)
+        patients = {name: self.tally(list(map(PhotoCount.of, results))) for name, results in by_patient.items()}
+        for name, results in by_patient.items():
+            for photo in results:
+                photo.copy_of = patients[name].copies.get(photo.name)
+        return Results(photos, patients, [self.learnt_from, *notes])
+
+    def stream(
+        self, inputs: Sequence[Input], then: Callable[[Photo, PhotoResult], T] | None = None
+    ) -> Iterator[tuple[PhotoResult, T | None]]:
+        """In order, on all cores, holding only a few photos at a time. `then` sees each while it is still decoded."""
+        by_patient = defaultdict(list)
+        for at, given in enumerate(inputs):
+            by_patient[given.patient].append(at)
+        checked = {at for positions in by_patient.values() for at in evenly(positions, CHECKED_PHOTOS)}
+
+        def work(at: int) -> tuple[PhotoResult, T | None]:
+            image, name, patient, problem = inputs[at]
+            if problem:
+                return PhotoResult(name, patient, error=problem), None
+            try:
+                photo = Photo.of(image, name, self.mpp)
+                result = self.examine(photo, name, patient, at in checked)
+            except (UserError, OSError) as error:
+                return PhotoResult(name, patient, error=str(error)), None
+            except MemoryError:
+                return PhotoResult(name, patient, error=f"{name}: is too large for the free memory. Shrink it."), None
+            return result, then(photo, result) if then else None
+
+        return in_threads(work, range(len(inputs)), self.threads)
+
+    def examine(self, photo: Photo, name: str = "image", patient: str | None = None, check: bool = True) -> PhotoResult:
+        cells = self.find_cells(photo, name)
+        observation = self._check.observe(photo, cells) if check and self._check else None
+        sketch = sketch_of(photo.thumbnail(THUMBNAIL))
+        return PhotoResult(name, patient, photo.size, cells, observation=observation, sketch=sketch)
+
+    def _find_here(self, photo: Photo, name: str) -> list[Cell]:
+        return self.cells_of(self.pipeline.find(photo, self.threshold))
+
+    def cells_of(self, found: Prediction) -> list[Cell]:
+        if not isinstance(found, Detections):
+            return [Cell(self.classes[found.argmax()], float(found.max()), None, self._by_class(found))]
+        found = found.where(found.scores >= self.threshold)
+        found = found.where(one_per_cell(found))
+        scores, boxes, cells = self.pipeline.confidence(found).tolist(), found.xyxy.tolist(), []
+        for at, label in enumerate(found.classes):
+            probabilities = None if found.probabilities is None else self._by_class(found.probabilities[at])
+            cells.append(Cell(self.classes[label], scores[at], tuple(boxes[at]), probabilities))
+        return cells
+
+    def _by_class(self, probabilities: np.ndarray) -> dict[str, float] | None:
+        return None if np.isnan(probabilities[0]) else dict(zip(self.classes, probabilities.tolist(), strict=False))
+
+
+def _inputs(images: Image | Iterable[Image]) -> tuple[list[Input], list[str]]:
+    is_single = isinstance(images, str | os.PathLike | bytes) or (isinstance(images, np.ndarray) and images.ndim < 4)
+    given: Iterable[Image] = [images] if is_single else images  # type: ignore[assignment, list-item]
+    inputs, notes = [], []
+    for at, image in enumerate(given):
+        if isinstance(image, bytes | np.ndarray):
+            inputs.append(Input(image, f"image {at}", "all"))
+        elif not isinstance(image, str | os.PathLike):
+            raise UserError(f"Image {at} is a {type(image).__name__}. Give a path, encoded bytes or a NumPy array.")
+        elif (path := Path(image).expanduser()).is_dir():
+            listing = list_sources(path, PHOTO_SUFFIXES, "photo")
+            inputs += map(Input.of, listing.sources)
+            notes += listing.notes
+        else:
+            inputs.append(Input(path, str(path), "all"))
+    return inputs, notes

@@ -1,0 +1,31 @@
+"""What a result should say of the model behind it."""
+
+from collections.abc import Sequence
+
+from bench.inference.pipelines.base import Pipeline
+from bench.runs.folder import RunFolder
+
+_LEAST_RECALL, _LEAST_CELLS = 0.5, 5
+
+
+def learnt_from(pipeline: Pipeline) -> str:
+    sources = []
+    for stage in pipeline.stages():
+        training = stage.run.read_record().training
+        synthetic = (
+            ", which is synthetic: it says nothing about real cells" if stage.run.read_metrics().synthetic else ""
+        )
+        before = f" (after {training.pretraining.data})" if training.pretraining.source else ""
+        sources.append(f"{training.dataset}{before}{synthetic}")
+    return f"The model learnt from {'; and from '.join(dict.fromkeys(sources))}."
+
+
+def weak_classes(runs: Sequence[RunFolder]) -> list[str]:
+    """Those of which validation found under half."""
+    weak = []
+    for validation in filter(None, (run.read_metrics().val for run in runs)):
+        for name, row in validation.breakdowns.get("class", {}).items():
+            recall = row.get("recall", row.get("sensitivity"))
+            if (row["cells"] or 0) >= _LEAST_CELLS and (recall or 0) < _LEAST_RECALL:
+                weak.append(name)
+    return weak

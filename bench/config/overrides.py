@@ -1,0 +1,71 @@
+"""Command-line values as people type them. Hydra's own grammar refuses a path with an accent, bracket or comma."""
+
+import re
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from bench.core.errors import UserError
+
+_PATHS = {
+    "out", "data_root", "run", "predictions", "val_predictions", "truth", "val_truth", "pretrained", "boards", "board",
+    "site", "runs", "against.path", "dataset.path", "dataset.metadata", "dataset.split_file", "model.config",
+    "source", "references", "classifier", "tumour", "region", "detector",
+}  # fmt: skip
+_TEXTS = {"name", "title", "command", "licence", "pretraining", "hardware", "dataset.pattern", "dataset.domain"}
+_TEXTS |= {"server", "token", "host", "tumour_class", "plasma_class", "leukocyte_class", "region_class"}
+_LISTS = {"runs", "run", "dataset.classes", "references"}
+_FLAGS_WITH_VALUE = {"--cfg", "-c", "--config-dir", "-cd", "--package", "-p", "--info", "-i"}
+
+
+def for_hydra(arguments: list[str]) -> list[str]:
+    """Flags first, as argparse needs them, then the overrides with their text quoted."""
+    flags: list[str] = []
+    overrides = []
+    sweeping = bool({"-m", "--multirun"} & set(arguments))
+    for argument in arguments:
+        if argument.startswith("-") or (flags and flags[-1] in _FLAGS_WITH_VALUE and "=" not in argument):
+            flags.append(argument)
+        elif argument.startswith("against="):  # Hydra's own spelling is not one that users would guess
+            overrides.append(f"dataset@{argument}")
+        elif "=" in argument or argument.startswith("~"):
+            overrides.append(_quoted_override(argument, sweeping))
+        else:
+            raise UserError(f"{argument!r} is not a key=value. If it belongs to a path with spaces, quote that path.")
+    return [*overrides, *flags]
+
+
+def _quoted_override(argument: str, sweeping: bool) -> str:
+    written, _, value = argument.partition("=")
+    key = written.lstrip("+")
+    if key in _LISTS and value.startswith("[") and value.endswith("]") and not _exists(value):
+        items = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]+?)\s*(?:,|$)""", value[1:-1])
+        return f"{written}=[{','.join(map(_quoted, items))}]"
+    if key not in _PATHS | _TEXTS or value == "null":
+        return argument
+    values = value.split(",") if sweeping and key in _PATHS and not _exists(value) else [value]
+    switches = ("true", "false") if key == "pretrained" else ()
+    return f"{written}={','.join(text if text.lower() in switches else _quoted(text) for text in values)}"
+
+
+def config_dir_in(arguments: list[str]) -> str | None:
+    for argument, following in zip(arguments, [*arguments[1:], None], strict=True):
+        flag, _, value = argument.partition("=")
+        if flag in ("--config-dir", "-cd"):
+            return value or following
+    return None
+
+
+def _exists(text: str) -> bool:
+    return len(text) < 255 and Path(text).exists()
+
+
+def _quoted(text: str) -> str:
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":  # quoted for Hydra already
+        text = text[1:-1]
+    return quoted(text)
+
+
+def quoted(text: str) -> str:
+    """Text that Hydra takes as it is, with no interpolation."""
+    return QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", text), Quote.single).with_quotes()

@@ -1,0 +1,1 @@
+"""What runs a network: torch, or OpenVINO on its exported graph."""

@@ -1,0 +1,38 @@
+"""From a batch of 8-bit pictures to what models take. It is a part of the exported graph."""
+
+import torch
+from torch import Tensor
+
+from bench.core.model import Colour
+from bench.imaging.batching import PAD_COLOUR
+
+_GRID = 32  # the bare slide is looked for among 32×32 pixels
+_GLINTS, _BRIGHTEST = 20, 128  # of those, it is the brightest eighth, less the very brightest
+_STRONGEST_GAIN = 2.5
+
+
+def as_input(pixels: Tensor, lamp: Colour | None) -> Tensor:
+    """From (images, height, width, 3) to (images, 3, height, width) in 0…1; the memory stays channels-last."""
+    scale = 1 / 255 if lamp is None else _levelling(pixels, lamp) / 255
+    return (pixels.float() * scale).clamp(max=1).permute(0, 3, 1, 2)
+
+
+def _levelling(pixels: Tensor, lamp: Colour) -> Tensor:
+    """The factors that give each picture's bare slide the colour `lamp`, and leave its padding as it is."""
+    middles = 2 * torch.arange(_GRID, device=pixels.device) + 1
+    rows = pixels.index_select(1, middles * pixels.shape[1] // (2 * _GRID)).float()
+    column_numbers = middles * pixels.shape[2] // (2 * _GRID)
+    columns = pixels.index_select(2, column_numbers).float()
+    colours = rows.index_select(2, column_numbers).flatten(1, 2)
+    # Ranked by the product of the channels, the same pixels lead under any lamp.
+    brightness = colours.log1p().sum(dim=2) * _is_picture(colours, 2)
+    brightest = brightness.topk(_BRIGHTEST).indices[:, _GLINTS:, None].expand(-1, -1, 3)
+    slide = colours.gather(1, brightest).mean(dim=1).clamp(min=1)
+    gain = (slide.new_tensor(lamp) / slide).clamp(1 / _STRONGEST_GAIN, _STRONGEST_GAIN)
+    in_picture = _is_picture(columns, (2, 3))[:, :, None, None] * _is_picture(rows, (1, 3))[:, None, :, None]
+    return 1 + in_picture * (gain - 1)[:, None, None, :]
+
+
+def _is_picture(colours: Tensor, axes: int | tuple[int, int]) -> Tensor:
+    """1 where anything along these axes differs from the padding, else 0."""
+    return (colours - PAD_COLOUR).abs().amax(dim=axes).clamp(max=1)

@@ -1,0 +1,90 @@
+"""An exported graph behind the predictor: the quick way on a CPU, and it needs no torch."""
+
+import hashlib
+import os
+import sys
+import threading
+from functools import lru_cache
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from bench.core.errors import UserError
+from bench.core.model import ModelSpec
+from bench.core.parallel import core_count
+from bench.core.predictions import Detections, Prediction
+
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+# Its package would import the model converter, which only brings in the telemetry client and takes a while.
+sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+import openvino  # noqa: E402
+
+if sys.modules["openvino.tools.ovc"] is None:  # the user's own program may want it
+    del sys.modules["openvino.tools.ovc"]
+
+DIGEST_KEY = "source_sha256"
+_GRAPH_VERSION = 1
+_COMPILED_SHAPES = 6  # past these, one graph for any shape serves; it is a little slower, but compiles once
+
+
+def source_digest(spec: ModelSpec, weights: Path) -> str:
+    """Of all that a graph is made from, so that a stale one is never used."""
+    try:
+        with weights.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+    except OSError as error:
+        raise UserError(
+            f"{weights}: cannot be read as weights ({error.strerror}). Copy the whole run again."
+        ) from error
+    digest.update(msgspec.json.encode([_GRAPH_VERSION, spec.family, spec.arguments, spec.limits]))
+    if spec.preprocessing.lamp:
+        digest.update(msgspec.json.encode(spec.preprocessing.lamp))
+    return digest.hexdigest()
+
+
+class OpenVinoBackend:
+    pixels_per_batch = 1  # one image at a time: each caller's thread then has a core, and its cache, to itself
+
+    def __init__(self, graph: bytes, callers: int = 1) -> None:
+        """From bytes, so that a graph cannot point at other files."""
+        self._core, self._lock = openvino.Core(), threading.Lock()
+        self._model = self._core.read_model(graph)
+        self._options = {
+            "INFERENCE_PRECISION_HINT": "f32",
+            "NUM_STREAMS": callers,
+            "INFERENCE_NUM_THREADS": core_count(),
+            "ENABLE_CPU_PINNING": False,
+        }
+        self._shapes: set[tuple[int, ...]] = set()
+        self._compiled = lru_cache(None)(self._compile)
+
+    @staticmethod
+    def of_file(path: Path, digest: str, callers: int) -> "OpenVinoBackend | None":
+        """None unless the file is a graph of just these weights."""
+        try:
+            backend = OpenVinoBackend(path.read_bytes(), callers)
+            return backend if backend._model.get_rt_info(["framework", DIGEST_KEY]).astype(str) == digest else None
+        except (OSError, RuntimeError):
+            return None
+
+    def __call__(self, batch: np.ndarray) -> list[Prediction]:
+        shape = (1, *batch.shape[1:])
+        with self._lock:
+            if len(self._shapes) < _COMPILED_SHAPES:
+                self._shapes.add(shape)
+            compiled, idle = self._compiled(shape if shape in self._shapes else (1, -1, -1, 3))
+        try:
+            request = idle.get_nowait()
+        except Empty:
+            request = compiled.create_infer_request()
+        outputs = [request.infer([image[None]], share_inputs=True).to_tuple() for image in batch]
+        idle.put(request)
+        return [Detections.of(*output) if len(output) == 3 else output[0][0] for output in outputs]
+
+    def _compile(self, shape: tuple[int, ...]) -> tuple[Any, SimpleQueue]:
+        model = self._model.clone()
+        model.reshape(list(shape))
+        return self._core.compile_model(model, "CPU", self._options), SimpleQueue()

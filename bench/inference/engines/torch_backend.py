@@ -1,0 +1,99 @@
+"""A zoo model behind the predictor, and its weights on disk."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from bench.core.errors import UserError
+from bench.core.files import write_bytes
+from bench.core.model import ModelSpec
+from bench.core.predictions import Detections, Prediction
+from bench.inference.engines.devices import tune_process, usable_gpu
+from bench.inference.engines.model_input import as_input
+from bench.runs.folder import RunFolder
+from zoo.base import Classifier, Detector, FittedClassifier, Model
+from zoo.registry import build, family_class
+
+
+def channels_last(model: Model) -> Model:
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """By default a GPU would convolve in TF32, which keeps ten bits of each number."""
+    convolutions, products = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
+    before = convolutions.fp32_precision, products.fp32_precision
+    convolutions.fp32_precision = products.fp32_precision = "ieee"
+    try:
+        with torch.no_grad(), torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        convolutions.fp32_precision, products.fp32_precision = before
+
+
+class TorchBackend:
+    """Always in 32 bits, so that scores barely depend on the device."""
+
+    def __init__(self, model: Model, spec: ModelSpec, device: torch.device) -> None:
+        self.model, self.spec, self.device = model, spec, device
+        self.pixels_per_batch = 2**23 if device.type == "cuda" else 2**19
+        self.splits_at_features = isinstance(model, FittedClassifier)
+        self._turn = threading.Lock()  # torch already spreads one call over the cores
+
+    def __call__(self, batch: np.ndarray) -> list[Prediction]:
+        model = self.model.eval()
+        with self._turn, full_precision(self.device):
+            if isinstance(model, Detector):
+                found = model.predict(self._images(batch), self.spec.limits)
+                return [Detections.of(*(column.cpu().numpy() for column in image)) for image in found]
+            assert isinstance(model, Classifier)
+            return list(model.predict(self._images(batch)).cpu().numpy())
+
+    def features(self, batch: np.ndarray) -> np.ndarray:
+        assert isinstance(self.model, FittedClassifier)
+        with self._turn, full_precision(self.device):
+            return self.model.features(self._images(batch)).cpu().numpy()
+
+    @torch.no_grad()
+    def from_features(self, features: np.ndarray) -> np.ndarray:
+        head: Any = self.model.head
+        if features.shape[1] != len(head.mean):
+            raise UserError(f"The model takes {len(head.mean)} features, not {features.shape[1]}.")
+        return head(torch.from_numpy(features).to(self.device)).softmax(dim=1).cpu().numpy()
+
+    def _images(self, batch: np.ndarray) -> torch.Tensor:
+        return as_input(torch.from_numpy(batch).to(self.device), self.spec.preprocessing.lamp)
+
+
+def save_weights(model: Model, path: Path) -> None:
+    state = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    write_bytes(path, safetensors.torch.save(state))
+
+
+def read_weights(path: Path) -> dict[str, torch.Tensor]:
+    try:
+        return safetensors.torch.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise UserError(f"{path}: cannot be read as weights ({error}). Copy the whole run again.") from error
+
+
+def load_model(run: RunFolder, spec: ModelSpec, trust: bool) -> Model:
+    model = build(family_class(spec.family, trust), len(spec.classes), False, spec.arguments)
+    try:
+        model.load_state_dict(read_weights(run.weights))
+    except RuntimeError as error:
+        raise UserError(f"{run.weights}: doesn't fit the model in {run.spec}. Copy both from one run.") from error
+    return model
+
+
+def load_backend(run: RunFolder, spec: ModelSpec, trust: bool, device: str | None) -> TorchBackend:
+    tune_process()
+    target = torch.device(device or ("cuda" if usable_gpu() else "cpu"))
+    return TorchBackend(channels_last(load_model(run, spec, trust)).to(target), spec, target)

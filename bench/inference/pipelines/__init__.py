@@ -1,0 +1,1 @@
+"""The kinds of run: whole image, tiled, two-stage and ensemble. All are a `Pipeline`."""

@@ -1,0 +1,142 @@
+"""A detector proposes cells, and a classifier confirms them (a cascade) or names them (a differential count)."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from bench.core.dataset import Sample
+from bench.core.errors import UserError
+from bench.core.geometry import squares_around
+from bench.core.model import ModelSpec, TwoStageArguments
+from bench.core.names import loose, positions_in
+from bench.core.predictions import SCORE_DECIMALS, Detections, Prediction, Predictions
+from bench.core.roles import Roles, class_named
+from bench.data.crops import MARGIN
+from bench.imaging.photo import Photo
+from bench.inference.pipelines.base import Pipeline, SlidePart, Stage
+from bench.runs.folder import RunFolder
+
+_ONE_CELL_MARGIN = 0.78  # in PBC and its like, the cell spans 39% of its image
+_PROPOSAL_SHARE = 0.5  # of the detector's threshold, where no validation chooses one
+
+
+class TwoStage(Pipeline):
+    def __init__(self, spec: ModelSpec, detector: Pipeline, classifier: Pipeline) -> None:
+        super().__init__(spec)
+        self.detector, self.classifier = detector, classifier
+        try:
+            self.arguments = msgspec.convert(spec.arguments, TwoStageArguments)
+        except msgspec.ValidationError as error:
+            raise UserError(f"The model.json of {spec.name} doesn't describe two stages: {error}.") from error
+
+    def stages(self) -> list[Stage]:
+        named = self.classifier.spec.classes if self.arguments.renamed else ()
+        second = [Stage(stage.run, self.arguments.margin, named) for stage in self.classifier.stages()]
+        return [*self.detector.stages(), *second]
+
+    def predict(self, samples: Sequence[Sample]) -> Predictions:
+        return self.examine_all(self.detector.predict(samples), samples)
+
+    def examine_all(self, proposals: Predictions, samples: Sequence[Sample]) -> Predictions:
+        images: dict[str, Prediction] = {
+            sample.id: self._examine(proposals.images[sample.id], Photo(sample.image)) for sample in samples
+        }
+        return Predictions("detection", self.spec.classes, images)
+
+    def find(self, photo: Photo, least_score: float = 0, part: SlidePart | None = None) -> Prediction:
+        # Below this, not even a certain classifier would lift a proposal to the least score.
+        weight = self.arguments.classifier_weight
+        hopeless = least_score ** (1 / (1 - weight)) if weight < 1 else 0
+        return self._examine(self.detector.find(photo, hopeless, part), photo, hopeless)
+
+    def confidence(self, found: Detections) -> np.ndarray:
+        if self.arguments.renamed and found.stages is not None:
+            return found.stages.prod(axis=1).round(SCORE_DECIMALS)
+        return found.scores
+
+    def _examine(self, proposed: Prediction, photo: Photo, least_score: float = 0) -> Detections:
+        assert isinstance(proposed, Detections)
+        found = proposed.where(proposed.scores >= max(self.arguments.proposal_threshold, least_score))
+        found, second = self._named(found, photo) if self.arguments.renamed else self._confirmed(found, photo)
+        weight = self.arguments.classifier_weight
+        scores = (found.scores ** (1 - weight) * second**weight).round(SCORE_DECIMALS)
+        return found._replace(scores=scores, stages=np.column_stack([found.scores, second]))
+
+    def _confirmed(self, found: Detections, photo: Photo) -> tuple[Detections, np.ndarray]:
+        columns = positions_in(self.classifier.spec.classes, self.detector.spec.classes)[found.classes]
+        return found, self._probabilities(found.xyxy, photo)[np.arange(len(columns)), columns]
+
+    def _named(self, found: Detections, photo: Photo) -> tuple[Detections, np.ndarray]:
+        """The classifier's classes come first among the pipeline's."""
+        proposed_classes = self.detector.spec.classes
+        is_renamed = np.isin(found.classes, positions_in(proposed_classes, self.arguments.renamed))
+        named = self._probabilities(found.xyxy[is_renamed], photo)
+        classes, second = positions_in(self.spec.classes, proposed_classes)[found.classes], np.ones(len(is_renamed))
+        classes[is_renamed], second[is_renamed] = named.argmax(axis=1), named.max(axis=1)
+        probabilities = np.full((len(classes), named.shape[1]), np.nan)
+        probabilities[is_renamed] = named
+        return found._replace(classes=classes, probabilities=probabilities), second
+
+    def _probabilities(self, boxes: np.ndarray, photo: Photo) -> np.ndarray:
+        return self.classifier.classify(photo, squares_around(boxes, photo.size, self.arguments.margin))
+
+
+def two_stage_spec(
+    detector: RunFolder, classifier: RunFolder, renamed_class: str | None = None, margin: float | None = None
+) -> ModelSpec:
+    """A classifier that knows the detector's classes and a background confirms. Any other names."""
+    first, second = detector.read_spec(), classifier.read_spec()
+    if (first.task, second.task) != ("detection", "classification"):
+        raise UserError(f"Two stages need a detector and a classifier; {detector.path} and {classifier.path} are not.")
+    renamed = _renamed_classes(first, second, renamed_class)
+    margin = _margin_of(classifier) if margin is None else margin
+    if renamed:
+        # A white cell counts once it is found, however unsure its name is.
+        arguments, threshold = TwoStageArguments(0, margin, 0, renamed), first.threshold
+        kept = [name for name in first.classes if name not in renamed and not _is_among(name, second.classes)]
+        classes = (*second.classes, *kept)
+    else:
+        arguments = TwoStageArguments(_PROPOSAL_SHARE * first.counts_from(), margin, 0.5)
+        threshold, classes = round((first.counts_from() * 0.5) ** 0.5, SCORE_DECIMALS), first.classes
+    inherited = {Roles(first.classes, first.roles)[name] for name in renamed}
+    known = Roles(second.classes, second.roles)
+    # Whatever a white cell is named, it stays one, unless the name's role is known to be another.
+    roles = dict.fromkeys(known.having(None), "white_cell") if inherited == {"white_cell"} else {}
+    return msgspec.structs.replace(
+        first,
+        name=f"{first.name} and {second.name}",
+        kind="two_stage",
+        members=("detector", "classifier"),
+        family="",
+        arguments=msgspec.to_builtins(arguments),
+        classes=classes,
+        threshold=threshold,
+        roles=first.roles | roles | second.roles,
+    )
+
+
+def _renamed_classes(first: ModelSpec, second: ModelSpec, given: str | None) -> tuple[str, ...]:
+    if given:
+        return (class_named(first.classes, given, "leukocyte_class"),)
+    shared = tuple(name for name in first.classes if _is_among(name, second.classes))
+    further = [name for name in second.classes if not _is_among(name, first.classes)]
+    if shared == first.classes and further and set(further) <= set(Roles(second.classes, second.roles).having("other")):
+        return ()
+    white_cells = [name for name in Roles(first.classes, first.roles).having("white_cell") if name not in shared]
+    if len(first.classes) == 1:
+        return first.classes
+    if len(white_cells) == 1 and further:
+        return tuple(white_cells)
+    if len(shared) > 1:
+        return shared
+    raise UserError(f"Which of {', '.join(first.classes)} should the classifier name? Say so with leukocyte_class=.")
+
+
+def _is_among(name: str, classes: Sequence[str]) -> bool:
+    return loose(name) in map(loose, classes)
+
+
+def _margin_of(classifier: RunFolder) -> float:
+    """A cell is cut out as the classifier's training images framed theirs."""
+    return MARGIN if classifier.read_record().source["dataset"].get("crops") else _ONE_CELL_MARGIN

@@ -1,0 +1,53 @@
+"""A detector or classifier that sees each image at once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bench.core.dataset import Sample
+from bench.core.predictions import Prediction, rounded
+from bench.imaging.batching import stack
+from bench.imaging.decode import Region
+from bench.imaging.photo import Photo
+from bench.inference.pipelines.base import SlidePart
+from bench.inference.predictor import Predictor, restored
+
+_CROPS_AT_A_TIME = 256
+
+
+class WholeImage(Predictor):
+    def batches(self, samples: Sequence[Sample]) -> list[list[Sample]]:
+        sizes = [self.preprocessor.input_size(sample.size) for sample in samples]
+        return [[samples[at] for at in batch] for _, batch in self.batched(sizes)]
+
+    def predict_batch(self, samples: Sequence[Sample]) -> dict[str, Prediction]:
+        pictures = [self.preprocessor.of_file(sample.image) for sample in samples]
+        outputs = self.run([picture.pixels for picture in pictures])
+        return dict(zip((sample.id for sample in samples), map(restored, outputs, pictures), strict=True))
+
+    def find(self, photo: Photo, least_score: float = 0, part: SlidePart | None = None) -> Prediction:
+        picture = self.preprocessor.of_photo(photo)
+        return restored(self.run([picture.pixels])[0], picture)
+
+    def classify(self, photo: Photo, regions: Sequence[Region]) -> np.ndarray:
+        rows: list[Prediction] = []
+        for start in range(0, len(regions), _CROPS_AT_A_TIME):
+            crops = photo.crops(regions[start : start + _CROPS_AT_A_TIME], self.spec.preprocessing.image_size)
+            rows += map(rounded, self.run([self.preprocessor.normalised(crop) for crop in crops]))
+        return np.array(rows).reshape(len(regions), len(self.spec.classes))
+
+    @property
+    def splits_at_features(self) -> bool:
+        return bool(getattr(self.backend, "splits_at_features", False))
+
+    def features(self, photo: Photo) -> np.ndarray:
+        backend: Any = self.backend
+        pixels = self.preprocessor.of_photo(photo).pixels
+        return backend.features(stack([pixels], self.preprocessor.padded(pixels.shape[1::-1])))[0]
+
+    def from_features(self, features: np.ndarray) -> Prediction:
+        if not self.splits_at_features:
+            return super().from_features(features)
+        backend: Any = self.backend
+        return rounded(backend.from_features(features[None])[0])

@@ -1,0 +1,54 @@
+"""A result's scores, with what a reader needs beside them in order to trust them."""
+
+from bench.core.errors import counted
+from bench.report.document import Document, Table
+from bench.report.wording import data_name, hit_rule, label, number, score_cell
+from bench.scoring.bootstrap import MIN_GROUPS
+from bench.scoring.metrics import Metrics
+from bench.scoring.scorer import HEADLINE
+
+_THRESHOLD_SOURCES = {
+    "validation": "chosen on validation",
+    "fixed": "fixed, since validation predictions gave none",
+    "out-of-fold": "chosen on out-of-fold predictions",
+    "given": "as given",
+    "frozen": "frozen from the run's own validation",
+}
+_EXTRAS = ("auroc", "calibration_error", "one_vs_rest_accuracy", "iou_precision", "iou_recall", "iou_f1")
+
+
+def scores_document(metrics: Metrics, model: str) -> Document:
+    document = Document(f"{model} on {data_name(metrics.dataset, metrics.synthetic)}", notes=list(metrics.notes))
+    if metrics.test:
+        document.lines, document.tables = method_lines(metrics), _tables(metrics)
+    return document
+
+
+def method_lines(metrics: Metrics) -> list[str]:
+    test, lines = metrics.tested, []
+    groups = counted(test.groups, "patient" if test.resampled_by == "group" else "image")
+    if test.intervals:
+        lines.append(f"Brackets are 95% intervals; for the test they resample {groups}.")
+    elif test.groups < MIN_GROUPS:
+        lines.append(f"No test intervals: {groups} cannot give an honest one, which takes {MIN_GROUPS}.")
+    rule = f"Precision, recall and F1 are at {hit_rule(test['hit_radius'], test['iou'])}"
+    if metrics.threshold_source == "per fold":
+        lines.append(f"{rule}, at each fold's own validated threshold.")
+    elif metrics.threshold_source:
+        lines.append(f"{rule} and confidence {test['threshold']:.3f}, {_THRESHOLD_SOURCES[metrics.threshold_source]}.")
+    return lines
+
+
+def _tables(metrics: Metrics) -> list[Table]:
+    test, columns = metrics.tested, metrics.splits
+    if test.without_copies:
+        columns["test without copies"] = test.without_copies
+    names = [*HEADLINE[metrics.task], *(name for name in _EXTRAS if name in test.values)]
+    rows = [[label(name), *(score_cell(scores, name) for scores in columns.values())] for name in names]
+    tables = [Table("Scores", ["", *columns], rows, test.caveats)]
+    for noun in ("stage", "class", "domain", "patient", "group", "fold"):
+        if parts := test.breakdowns.get(noun):
+            keys = list(next(iter(parts.values())))
+            rows = [[name, *(number(row[key]) for key in keys)] for name, row in parts.items()]
+            tables.append(Table(f"Test, by {noun}", ["", *map(label, keys)], rows))
+    return tables

@@ -1,0 +1,56 @@
+"""Every image tested once, by a model that never saw its patient."""
+
+from bench.core.dataset import Dataset
+from bench.core.errors import say
+from bench.core.files import digest_of, write_json
+from bench.core.predictions import Predictions
+from bench.data.copies import Signatures, with_leaks_marked
+from bench.data.folds import make_folds
+from bench.data.splits import apply_split, grouping_notes, load_splits, pooled
+from bench.runs.folder import RunFolder
+from bench.runs.specs import ensemble_spec
+from bench.scoring.metrics import Metrics
+from bench.scoring.scorer import evaluate_folds
+from bench.training.settings import ModelSettings
+from bench.workflows.combine import combined_training
+from bench.workflows.identity import training_identity
+from bench.workflows.publish import Origin, publish
+from bench.workflows.train_cascade import train_model
+
+
+def cross_validate(model: ModelSettings, dataset: Dataset, command: str = "") -> Metrics:
+    """Each fold is a run of its own in `out/fold-N`, so finished folds are kept and the others resume."""
+    settings, copies = model.first, Signatures(dataset.samples).copies()
+    assert settings.cv is not None
+    folds = make_folds(dataset, settings.cv, settings.dataset.splits, [copy.ids for copy in copies])
+    run, whole = RunFolder(model.out), apply_split(dataset, pooled(folds), settings.dataset.splits.split_file)
+    with run.claim(training_identity(model, whole) | {"folds": digest_of(folds)}, model):
+        if run.finished:
+            return run.read_metrics()
+        children, notes = run.folds(len(folds)), dict.fromkeys(dataset.notes)
+        for number, (fold, child) in enumerate(zip(folds, children, strict=True), start=1):
+            say(f"Fold {number} of {len(folds)}")
+            part = apply_split(dataset, fold, run.split)
+            part = with_leaks_marked(part.noting(*grouping_notes(part)), copies)
+            notes |= dict.fromkeys(part.notes[len(dataset.notes) :])
+            train_model(model.as_child(child.path), part, command)
+        whole = whole.noting(
+            f"Test pools the {len(folds)} folds; validation is their mean.", *list(notes)[len(dataset.notes) :]
+        )
+        return _pool(run, children, model, whole, command)
+
+
+def _pool(run: RunFolder, children: list[RunFolder], model: ModelSettings, dataset: Dataset, command: str) -> Metrics:
+    """The folder then predicts as the ensemble of its folds."""
+    settings, folds = model.first, [load_splits(child.split)[0] for child in children]
+    dataset = apply_split(dataset, pooled(folds), run.split)
+    found = {name: image for child in children for name, image in child.read_predictions()["test"].images.items()}
+    predictions = Predictions(dataset.task, dataset.classes, found)
+    per_fold = [(fold.test, child.read_metrics()) for fold, child in zip(folds, children, strict=True)]
+    evaluation = evaluate_folds(dataset, predictions, settings.protocol, per_fold)
+    write_json(run.spec, ensemble_spec({child.path.name: child.read_spec() for child in children}))
+    trainings = [child.read_record().training for child in children]
+    training = combined_training(trainings, trainings[0].model, command, trainings[0].settings | {"cv": settings.cv})
+    origin = Origin(command, settings, settings.protocol, training)
+    publish(run, origin, dataset, {"test": predictions}, evaluation, folds=folds)
+    return evaluation.metrics

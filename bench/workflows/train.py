@@ -1,0 +1,168 @@
+"""Training as a function: from settings and a dataset to a finished run."""
+
+import shutil
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from bench.core.dataset import SPLITS, Dataset
+from bench.core.errors import counted, say, some
+from bench.core.files import replacing, write_json
+from bench.core.model import ModelSpec
+from bench.core.names import flatten
+from bench.core.predictions import Predictions
+from bench.data.copies import Seen, Signatures, marked_as_leaked
+from bench.data.splits import renamed_split
+from bench.imaging.batching import Preprocessor
+from bench.inference.engines.devices import describe_device, tune_process
+from bench.inference.loading import Loader
+from bench.report.gallery import Captioned, example_pictures
+from bench.runs.folder import RunFolder
+from bench.runs.record import Training
+from bench.scoring.metrics import Metrics
+from bench.scoring.scorer import Evaluation, evaluate
+from bench.training.hardware import device_of
+from bench.training.loop import Fitted, fit
+from bench.training.preparation import check_task, check_trainable, choose_geometry, make_model
+from bench.training.settings import TrainSettings
+from bench.training.tracking import tracking
+from bench.workflows.deploy import make_deployable
+from bench.workflows.identity import training_identity
+from bench.workflows.publish import Origin, publish
+from zoo.base import Classifier, Model
+
+_EXPLAINED_PER_CLASS = 3
+
+
+def train(
+    settings: TrainSettings, dataset: Dataset, command: str = "", out_of_fold: Predictions | None = None
+) -> Metrics:
+    """Trains, tests and reports into `settings.out`. It resumes an unfinished run there, and keeps a finished one.
+
+    Given `out_of_fold` predictions of the validation images, it trains on those images, and chooses the threshold on
+    those predictions.
+    """
+    check_task(settings, dataset.task)
+    run = RunFolder(settings.out)
+    with run.claim(training_identity(settings, dataset), settings):
+        if run.finished:
+            say(f"{run.path} is already finished; nothing was changed.")
+            return run.read_metrics()
+        with tracking(settings, run) as logger:
+            evaluation = _train(settings, with_inherited_leaks(dataset, settings), run, command, logger, out_of_fold)
+            if logger:
+                _log_results(logger, evaluation)
+        return evaluation.metrics
+
+
+def with_inherited_leaks(dataset: Dataset, settings: TrainSettings) -> Dataset:
+    """Marks the images that the run which it starts from has seen."""
+    parent = settings.parent_run()
+    if not parent:
+        return dataset
+    seen = parent.read_seen()
+    tested, validated = (Signatures(dataset.split(name)).known_to(seen) for name in ("test", "val"))
+    if tested:
+        dataset = marked_as_leaked(dataset, tested).noting(
+            f"Leak: the run that it starts from has learnt from {counted(len(tested), 'test image')}: {some(tested)}."
+        )
+    if 2 * len(validated) > len({sample.image_id for sample in dataset.split("val")}):
+        return dataset.noting("The run that it starts from was trained or validated on most validation images.")
+    return marked_as_leaked(dataset, validated)
+
+
+def _train(
+    settings: TrainSettings,
+    dataset: Dataset,
+    run: RunFolder,
+    command: str,
+    logger: Any,
+    out_of_fold: Predictions | None,
+) -> Evaluation:
+    tune_process()
+    learnt, device = renamed_split(dataset, "val", "train") if out_of_fold else dataset, device_of(settings.trainer)
+    notes = check_trainable(learnt, ("train", "test") if out_of_fold else SPLITS)
+    geometry = choose_geometry(settings, learnt)
+    dataset = dataset.noting(*notes, *geometry.notes)
+    _announce_data(learnt, dataset.notes)
+    model, spec = make_model(settings, learnt, geometry)
+    say(
+        f"{spec.name} at {spec.preprocessing.image_size} px on {describe_device(device)}. "
+        f"Pretrained on: {spec.pretraining}."
+    )
+    say(f"{'Resuming' if run.last_checkpoint.exists() else 'Writing to'} out={run.path}")
+    Preprocessor(spec.preprocessing, spec.task).cache.fill(sample.image for sample in dataset.samples)
+
+    fitted = fit(model, spec, learnt, settings, run, logger)
+    with replacing(run.weights) as partial:
+        shutil.copyfile(run.best_checkpoint, partial)
+    write_json(run.spec, spec)
+    pipeline = Loader(trust=True, device=device).load(run)
+    predictions = {"val": out_of_fold or pipeline.predict(dataset.split("val"))}
+    predictions["test"] = pipeline.predict(dataset.split("test"))
+    evaluation = evaluate(dataset, predictions, settings.protocol, source="out-of-fold" if out_of_fold else None)
+    spec = msgspec.structs.replace(spec, threshold=evaluation.metrics.tested["threshold"])
+    write_json(run.spec, spec)
+    if settings.deployable:
+        evaluation = evaluation.noting(*make_deployable(run, spec, learnt))
+    run.write_seen(_seen(dataset, settings))
+    training = _training_record(settings, dataset, spec, model, fitted, command)
+    origin = Origin(command, settings, settings.protocol, training)
+    publish(run, origin, dataset, predictions, evaluation, fitted.history.rows, _explanations(model, spec, dataset))
+    return evaluation
+
+
+def _announce_data(dataset: Dataset, notes: tuple[str, ...]) -> None:
+    counts = ", ".join(f"{len(dataset.split(name)):,} {name}" for name in SPLITS)
+    name = f"{dataset.name} (synthetic)" if dataset.synthetic else dataset.name
+    say(f"{name}: {counts} images; {', '.join(dataset.classes)}.")
+    for note in notes:
+        say(f"Note: {note}")
+
+
+def _seen(dataset: Dataset, settings: TrainSettings) -> Seen:
+    seen = Signatures([*dataset.split("train"), *dataset.validation()]).as_seen()
+    parent = settings.parent_run()
+    return seen.joined(parent.read_seen()) if parent else seen
+
+
+def _training_record(
+    settings: TrainSettings, dataset: Dataset, spec: ModelSpec, model: Model, fitted: Fitted, command: str
+) -> Training:
+    return Training(
+        model=spec.name,
+        dataset=dataset.name,
+        command=command,
+        seed=settings.seed,
+        pretraining=spec.pretraining,
+        image_size=spec.preprocessing.image_size,
+        augment=settings.augment.name,
+        parameters=model.size(),
+        epochs=len(fitted.history.rows),
+        best_epoch=fitted.history.best_epoch,
+        steps=fitted.steps,
+        seconds=fitted.history.seconds,
+        hardware=describe_device(device_of(settings.trainer)),
+        settings=settings.recipe() | {"batch_size": fitted.batch_size},
+        precision=fitted.precision,
+    )
+
+
+def _log_results(logger: Any, evaluation: Evaluation) -> None:
+    scores = flatten({"test": evaluation.metrics.tested.as_stored()})
+    logger.experiment.summary.update({key: value for key, value in scores.items() if np.isscalar(value)})
+    pictures, captions = zip(*example_pictures(evaluation.records["test"]), strict=True)
+    logger.log_image("examples", list(pictures), caption=list(captions))
+
+
+def _explanations(model: Model, spec: ModelSpec, dataset: Dataset) -> list[Captioned]:
+    if not isinstance(model, Classifier):
+        return []
+    preprocessor, pictures = Preprocessor(spec.preprocessing, spec.task), []
+    for label, name in enumerate(dataset.classes):
+        for sample in [sample for sample in dataset.split("test") if sample.label == label][:_EXPLAINED_PER_CLASS]:
+            pixels = model.explain(preprocessor.of_file(sample.image).pixels)
+            if pixels is not None:
+                pictures.append((pixels, f"{name}: {sample.id}"))
+    return pictures
