@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from bench.data.smears import HEIGHT, WIDTH, Smear
+from bench.data.smears import PLAIN_SETUPS, Smear
 
+WIDTH, HEIGHT = PLAIN_SETUPS[0].size
 TOP = "PCMMD Plasma Cells for Multiple Myeloma Diagnosis"
 
 
@@ -37,7 +38,10 @@ def write_copy(fragments, root, long_side=WIDTH, every=1):
                 0.38 if int(row["patient"]) <= 5 else 0.07
             )
     for seed, (name, share) in enumerate(shares.items()):
-        smear, photo = Smear(np.random.RandomState(seed)), data / "detection" / unicodedata.normalize("NFC", name)
+        smear, photo = (
+            Smear(np.random.RandomState(seed), PLAIN_SETUPS[0]),
+            data / "detection" / unicodedata.normalize("NFC", name),
+        )
         rows = smear.populate(share)
         image = Image.fromarray(smear.photograph(np.ones(3), np.full(3, 0.92)))
         _save(image.resize((long_side, long_side * HEIGHT // WIDTH)), photo, turned=seed % 3 == 0)

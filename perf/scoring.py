@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from bench.core.protocol import Protocol
+from bench.data.prediction_files import Conventions, PredictionFile
 from bench.data.readers.coco import read_truth
-from bench.data.prediction_files import read_predictions
 from bench.scoring.scorer import evaluate
 
 PEERS = {
@@ -83,7 +83,9 @@ def main(folder, images):
         started = time.perf_counter()
         truth = read_truth(folder / "truth.json", "test")
         evaluate(
-            truth, {"test": read_predictions(folder / "results.json", truth, "test")}, Protocol(resamples=resamples)
+            truth,
+            {"test": PredictionFile(folder / "results.json", truth, "test").joined(Conventions())},
+            Protocol(resamples=resamples),
         )
         print(f"| The same, less start-up | {time.perf_counter() - started:.2f} | |")
 

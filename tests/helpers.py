@@ -2,20 +2,17 @@ import csv
 import json
 from pathlib import Path
 
-import msgspec
 import numpy as np
-from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
 from PIL import Image, ImageDraw
 
+from bench.config.invocation import Invocation
 from bench.config.overrides import for_hydra
-from bench.config.paths import CONF
+from bench.config.training import training_settings
 from bench.core.dataset import Boxes, Dataset, ImageRef, Sample
 from bench.core.predictions import Detections, Predictions
 from bench.core.protocol import Protocol
 from bench.data.loading import load_dataset, read_dataset
 from bench.scoring.scorer import evaluate
-from bench.training.settings import TrainSettings
 
 REPOSITORY = Path(__file__).parents[1]
 QUICK = ["pretrained=false", "image_size=64", "trainer.max_epochs=1", "batch_size=4", "trainer.start_scale=1"]
@@ -23,9 +20,7 @@ QUICK += ["deployable=false"]
 
 
 def settings(*overrides):
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        config = compose("train", for_hydra(["out=unused", *map(str, overrides)]))
-    return msgspec.convert(OmegaConf.to_container(config, resolve=True), TrainSettings)
+    return training_settings(Invocation("train", for_hydra(["out=unused", *map(str, overrides)])))
 
 
 def read(kind, path, *overrides):
@@ -92,7 +87,7 @@ def score_boxes(truth, found, classes=("a", "b", "c"), threshold=None, resamples
     """Truth is a list of (boxes, classes) per image, and found one of (boxes, scores, classes)."""
     dataset = Dataset("t", "detection", classes, tuple(sample(at, Boxes.of(*each)) for at, each in enumerate(truth)))
     predictions = Predictions("detection", classes, {str(at): Detections.of(*each) for at, each in enumerate(found)})
-    return evaluate(dataset, {"test": predictions}, Protocol(resamples=resamples), threshold).metrics
+    return evaluate(dataset, {"test": predictions}, Protocol(resamples=resamples), threshold).metrics.as_stored()
 
 
 def coco_results(dataset, split, noise=0.0, seed=0):

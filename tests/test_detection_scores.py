@@ -13,8 +13,8 @@ from pycocotools.cocoeval import COCOeval
 from bench.core.dataset import Boxes, Dataset
 from bench.core.predictions import Detections, Predictions
 from bench.core.protocol import Protocol
+from bench.data.prediction_files import Conventions, PredictionFile
 from bench.data.readers.coco import read_truth
-from bench.data.prediction_files import read_predictions
 from bench.scoring.scorer import evaluate
 
 BOX, ELSEWHERE = [10, 10, 30, 30], [200, 200, 220, 220]
@@ -73,8 +73,8 @@ def pycocotools_precision(truth, results):
 
 def score_files(folder, truth, results):
     dataset = read_truth(write(folder / "truth.json", truth), "test")
-    found = read_predictions(write(folder / "results.json", results), dataset, "test")
-    return evaluate(dataset, {"test": found}, Protocol(resamples=0)).metrics["test"]
+    found = PredictionFile(write(folder / "results.json", results), dataset, "test").joined(Conventions())
+    return evaluate(dataset, {"test": found}, Protocol(resamples=0)).metrics.tested.as_stored()
 
 
 @settings(seeded, max_examples=200)
@@ -149,7 +149,7 @@ def test_the_threshold_comes_from_validation_alone():
         "val": Predictions("detection", ("a",), {"v": Detections.of([BOX, ELSEWHERE], [0.8, 0.6], [0, 0])}),
         "test": Predictions("detection", ("a",), {"t": Detections.of([BOX], [0.65], [0])}),
     }
-    metrics = evaluate(dataset, predictions, Protocol()).metrics
+    metrics = evaluate(dataset, predictions, Protocol()).metrics.as_stored()
     assert (metrics["test"]["threshold"], metrics["val"]["f1"], metrics["test"]["f1"]) == (0.7, 1, 0)
 
 

@@ -11,11 +11,11 @@ from helpers import QUICK, load, settings, texture
 
 from bench.core.files import write_json
 from bench.core.predictions import Detections
-from bench.inference.export import export
-from bench.inference.loading import load_predictor
 from bench.inference.engines.torch_backend import save_weights
+from bench.inference.export import export
+from bench.inference.loading import Loader
 from bench.runs.folder import RunFolder
-from bench.training.preparation import make_model
+from bench.training.preparation import choose_geometry, make_model
 
 
 def test_the_graph_holds_what_is_needed_to_use_it(bench, detector_run, tmp_path):
@@ -28,7 +28,8 @@ def test_the_graph_holds_what_is_needed_to_use_it(bench, detector_run, tmp_path)
 @pytest.mark.parametrize("name", ["yolo_timm", "retinanet", "fcos", "faster_rcnn", "mobilenetv2"])
 def test_another_runtime_gives_what_torch_gives_at_another_shape(smears, cells, tmp_path, name):
     data = cells if name == "mobilenetv2" else smears
-    model, spec = make_model(settings(f"model={name}", *QUICK, *data), load(*data), 96)
+    chosen, dataset = settings(f"model={name}", *QUICK, *data, "image_size=96"), load(*data)
+    model, spec = make_model(chosen, dataset, choose_geometry(chosen, dataset))
     pixels = np.asarray(texture(0, (128, 64)))
     with torch.no_grad():  # as built, it would give every box the same score
         for layer in model.modules():
@@ -38,7 +39,7 @@ def test_another_runtime_gives_what_torch_gives_at_another_shape(smears, cells, 
     save_weights(model, run.weights)
     write_json(run.spec, spec)
     export(run, spec, False, run.graph, [pixels])
-    expected = load_predictor(run).run([pixels])[0]
+    expected = Loader().load(run).run([pixels])[0]
     outputs = onnxruntime.InferenceSession(run.graph).run(None, {"pixels": pixels[None]})
     if not isinstance(expected, Detections):
         np.testing.assert_allclose(outputs[0][0], expected, atol=1e-4)

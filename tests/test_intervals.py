@@ -2,16 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import sample
+from helpers import sample, score_boxes
 from interval_coverage import classified, coverage, detected
 from scipy import stats
 
+from bench.core.dataset import Dataset
+from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
-from bench.scoring.bootstrap import MIN_GROUPS, Resampling, student_quantile, wilson
+from bench.scoring.bootstrap import MIN_GROUPS, Resampling, Trials, student_quantile, wilson
 from bench.scoring.classification import ClassificationRecords
 from bench.scoring.detection import DetectionRecords
-from bench.scoring.paired import Seeds
-from bench.scoring.scorer import summarise
+from bench.scoring.paired import ModelScores
+from bench.scoring.scorer import evaluate, summarise
 
 
 @pytest.mark.parametrize("simulate", [classified, detected])
@@ -43,14 +45,31 @@ def test_weighted_scores_equal_scoring_the_resample_itself(patients, tolerance):
 
 def test_a_nearly_flawless_score_gets_the_interval_of_a_flawless_one():
     resampling = Resampling([sample(at, 0) for at in range(10)], 100)
-    nearly = resampling.interval(0.99999, np.linspace(0.999, 1, 101))
-    assert nearly == pytest.approx(resampling.interval(1.0, np.ones(101)), abs=1e-3)
+    nearly = resampling.interval(0.99999, np.linspace(0.999, 1, 101), Trials(10))
+    assert nearly == pytest.approx(resampling.interval(1.0, np.ones(101), Trials(10)), abs=1e-3)
     assert nearly[0] > 0.7
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_better_result_never_gets_a_lower_interval(seed):
+    boxes = np.array([[20 * at, 0, 20 * at + 10, 10] for at in range(50)])
+    missed_in_turn = np.random.default_rng(seed).permutation(500).reshape(10, 50)
+
+    def intervals(misses):
+        found = [boxes[turns >= misses] for turns in missed_in_turn]
+        predicted = [(kept, [0.9] * len(kept), [0] * len(kept)) for kept in found]
+        return score_boxes([(boxes, [0] * 50)] * 10, predicted, ("a",), resamples=400)["test"]["intervals"]
+
+    results = [intervals(misses) for misses in (0, 1, 2, 10, 50, 200)]
+    for metric in ("recall", "f1", "map50"):
+        bounds = np.array([result[metric] for result in results])
+        assert (np.diff(bounds, axis=0) <= 0).all(), metric
+    assert results[0]["f1"][0] >= min(results[0]["precision"][0], results[0]["recall"][0]) > 0.98
 
 
 def test_too_few_patients_give_their_own_scores_in_place_of_an_interval():
     summary = summarise(classified(np.random.default_rng(0), 4), Protocol())
-    assert (summary["intervals"], summary["groups"], list(summary["per_group"])) == (None, 4, ["0", "1", "2", "3"])
+    assert (summary.intervals, summary.groups, list(summary.breakdowns["group"])) == (None, 4, ["0", "1", "2", "3"])
 
 
 def test_patients_are_resampled_whole_and_domains_are_scored_apart():
@@ -60,17 +79,18 @@ def test_patients_are_resampled_whole_and_domains_are_scored_apart():
     by_image = summarise(
         ClassificationRecords([replace(s, group=None) for s in samples], probabilities, "ab"), Protocol()
     )
-    assert np.ptp(by_patient["intervals"]["accuracy"]) > 4 * np.ptp(by_image["intervals"]["accuracy"])
-    assert {name: row["accuracy"] for name, row in by_patient["per_domain"].items()} == {"A": 1, "B": 0}
+    assert np.ptp(by_patient.interval("accuracy")) > 4 * np.ptp(by_image.interval("accuracy"))
+    assert {name: row["accuracy"] for name, row in by_patient.breakdowns["domain"].items()} == {"A": 1, "B": 0}
 
 
 def test_pairing_tells_apart_what_separate_intervals_cannot():
-    samples = [sample(at, 0) for at in range(400)]
-    resampling = Resampling(samples, 1000)
-    better, worse = (
-        Seeds([ClassificationRecords(samples, np.eye(2)[(np.arange(400) >= right).astype(int)], "ab")], resampling)
-        for right in (210, 200)
-    )
+    dataset = Dataset("t", "classification", ("a", "b"), tuple(sample(at, 0) for at in range(400)))
+
+    def scores(right):
+        said = Predictions("classification", ("a", "b"), {str(at): np.eye(2)[int(at >= right)] for at in range(400)})
+        return ModelScores([evaluate(dataset, {"test": said}, Protocol())], Protocol())
+
+    better, worse = scores(210), scores(200)
     difference, (low, _) = better.minus(worse, "accuracy")
     assert better.interval("accuracy")[0] < worse.mean("accuracy")
     assert (difference, low > 0) == (0.025, True)

@@ -28,7 +28,7 @@ from bench.data.folds import make_folds
 from bench.data.loading import read_dataset
 from bench.data.settings import Download
 from bench.imaging.tiles import merge_seams, tile_grid
-from bench.inference.loading import load_predictor
+from bench.inference.loading import Loader
 from bench.runs.folder import RunFolder
 from bench.scoring.centres import CentreRecords
 from bench.training.augment import Augmenter
@@ -78,7 +78,7 @@ def test_the_centre_rule_equals_the_official_one_at_every_threshold(seed, extent
 def test_the_rule_goes_by_file_order_and_froc_by_area():
     records = centre_records([[(0, 0), (10, 0)]], [[(4, 0), (-7.5, 0), (500, 500)]], [[0.9, 0.8, 0.95]])
     assert records.scores()["recall"] == 0.5  # the first cell takes the one that the second needed
-    assert records.details()["iou_f1"] == 0
+    assert records.details().values["iou_f1"] == 0
     np.testing.assert_allclose(records.froc(), [[1, 1, 2], [0, 0.5, 0.5]])
 
 
@@ -139,7 +139,7 @@ def test_a_large_download_must_be_asked_for_and_goes_on_where_it_stopped(frames,
             settings("dataset=midog21", f"data_root={tmp_path / 'data'}"),
         )
         files = tuple(Download(f"{address}/{file.name}", save_as=file.name) for file in served.glob("*.*"))
-        source = real.source(msgspec.structs.replace(real.dataset, downloads=files, image_address=address + "/{}"))
+        source = real.source(real.dataset.replace(downloads=files, image_address=address + "/{}"))
         with pytest.raises(UserError, match="add download=true"):
             read_dataset(source)
         assert not asked
@@ -193,10 +193,16 @@ def test_tiles_are_balanced_and_their_boxes_lie_on_the_cells(frames, mpp):
         assert box[2] - box[0] == pytest.approx(30 * 0.5 / mpp, rel=0.25)
 
 
+def test_a_detector_learns_from_tiles(bench, frames, tmp_path):
+    recipe = ["image_size=128", "tiles.side=64", "tiles.per_cell=2", "batch_size=8", "trainer.max_epochs=10"]
+    bench(*frames, *QUICK, *recipe, "augment=flips", "trainer.validations=2", "trainer.ema=0.8", f"out={tmp_path}")
+    assert read_json(tmp_path / "metrics.json")["test"]["f1"] > 0.6  # an untrained one scores under 0.1
+
+
 def test_mining_finds_the_false_alarms(frames, spot_run):
     samples = load(*frames).split("train")
     plan = TilePlan(samples, settings(*frames).tiles, 8, seed=0)
-    plan.mine(load_predictor(RunFolder(spot_run), trust=True), 1)
+    plan.mine(Loader(trust=True).load(RunFolder(spot_run)), 1)
     np.testing.assert_allclose(sorted(plan.mined.tolist()), sorted(plan.listed.tolist()), atol=1)
 
 
@@ -232,17 +238,17 @@ def test_the_cascade_learns_to_drop_look_alikes_resumes_and_joins_a_board(bench,
     ]
     bench(*command)
     run = RunFolder(tmp_path / "run")
-    alone, both = run.read_metrics()["test"]["per_stage"].values()
+    alone, both = run.read_metrics().tested.breakdowns["stage"].values()
     assert (alone["f1"], both["f1"]) == (0.8, 1)
     assert "FROC" in run.report.read_text()
     found = next(iter(run.read_predictions()["test"].images.values()))
     np.testing.assert_allclose(found.scores, np.sqrt(found.stages.prod(axis=1)), atol=1e-5)
-    learnt_from = read_json(run.stages()[1].split)["folds"][0]["train"]
+    learnt_from = read_json(run.members()[1].split)["folds"][0]["train"]
     assert {name[:5] for name in learnt_from} == {"case0", "case1", "case2"}
 
     metrics = run.read_metrics()
     run.metrics.unlink()
-    shutil.rmtree(run.stages()[1].path)
+    shutil.rmtree(run.members()[1].path)
     assert "detector is already finished" in bench(*command)
     assert run.read_metrics() == metrics
 

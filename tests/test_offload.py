@@ -8,8 +8,8 @@ from helpers import folder_of, read_csv
 import bench as cellbench
 from bench.imaging.photo import Photo
 from bench.serve.automaton import Automaton, Power, Usage
-from bench.serve.listening import on_loopback
 from bench.serve.client import Client, Device
+from bench.serve.listening import on_loopback
 from bench.serve.service import create_app
 
 

@@ -89,7 +89,7 @@ def test_mitosis_trains_both_stages_by_the_papers_recipe(bench, frames, tmp_path
         "reproduce", "paper=mitosis", *frames, *QUICK, *SPOTS[:-1], "model.second.image_size=32", f"out={tmp_path}"
     )
     assert all(text in printed for text in ("0.562", "0.126", "0.438", "0.276", "private"))
-    first, second = (stage.read_record().training.settings for stage in RunFolder(tmp_path / "cascade").stages())
+    first, second = (stage.read_record().training.settings for stage in RunFolder(tmp_path / "cascade").members())
     assert (first["model"]["box_loss"], first["trainer"]["optimizer"], first["tiles"]["hard_negatives"]) == (
         "l1",
         "sgd",

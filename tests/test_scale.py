@@ -15,6 +15,7 @@ from PIL import Image
 from spots import spotted, tissue
 from test_slides import write_slide
 
+from bench.cli.main import run
 from bench.core.model import Targets
 from bench.inference.engines.torch_backend import read_weights
 from zoo.yolo import YoloV8
@@ -79,10 +80,10 @@ def test_a_cohort_of_slides_through_submitit(spot_run, tmp_path):
 
 
 @pytest.fixture
-def full_disk(monkeypatch):
+def full_disk(monkeypatch, capsys):
     """Runs a command once for each file that it writes, with the disk filling up at that file."""
 
-    def each_time(bench, arguments, check):
+    def each_time(arguments, check):
         sync = os.fsync
         for room in range(100):
             left = iter(range(room))
@@ -94,10 +95,11 @@ def full_disk(monkeypatch):
 
             with monkeypatch.context() as patch:
                 patch.setattr(os, "fsync", limited)
-                try:
-                    assert "No space left on device" in bench(*arguments(room), fails=True)
-                except AssertionError:
-                    return room
+                code = run([str(argument) for argument in arguments(room)])
+            printed = "".join(capsys.readouterr())
+            if code == 0:
+                return room
+            assert "No space left on device" in printed
             check(room)
 
     return each_time
@@ -111,7 +113,7 @@ def test_a_full_disk_never_leaves_a_run_that_looks_finished(bench, cells, full_d
         if room % 7 == 0:
             bench(*keys, f"out={tmp_path / str(room)}")
 
-    files = full_disk(bench, lambda room: [*keys, f"out={tmp_path / str(room)}"], check)
+    files = full_disk(lambda room: [*keys, f"out={tmp_path / str(room)}"], check)
     assert files > 10
     assert len({file.read_text() for file in tmp_path.glob("*/metrics.json")}) == 1
 
@@ -128,7 +130,7 @@ def test_a_full_disk_under_submit_loses_no_entry(bench, cells, svm_run, full_dis
             "verify", f"boards={tmp_path / str(room) / 'boards'}", "write=true", f"data_root={folder_of(cells).parent}"
         )
 
-    assert full_disk(bench, arguments, check) > 3
+    assert full_disk(arguments, check) > 3
 
 
 def test_a_submit_that_was_killed_between_its_two_renames_keeps_the_old_entry(bench, cells, svm_run, tmp_path):

@@ -4,9 +4,9 @@ from helpers import load, make_yolo, read, sample, settings, texture, write, wri
 from PIL import Image, ImageEnhance
 
 from bench.core.errors import UserError
-from bench.data.smears import write_demo
 from bench.data.folds import make_folds
 from bench.data.loading import read_dataset
+from bench.data.smears import write_demo
 from bench.data.splits import Split, partition, save_splits
 
 

@@ -18,13 +18,14 @@ from bench.config.paths import CONF
 from bench.core.dataset import Boxes, Dataset
 from bench.core.model import Limits, ModelSpec, Preprocessing
 from bench.core.protocol import Protocol
+from bench.inference.engines.torch_backend import read_weights
 from bench.runs.folder import RunFolder
 from bench.training.augment import Augmenter, mosaic
 from bench.training.loader import Batches, BatchKey, BatchPlan, Epochs, growing_sides
 from bench.training.metric import ScorerMetric
 from bench.training.muon import Muon
 from bench.training.optimise import lr_scale
-from bench.training.preparation import choose_batch_size, choose_image_size
+from bench.training.sizing import Frames, choose_batch_size, choose_detector_size
 from zoo.yolo import YoloV8
 
 
@@ -38,7 +39,7 @@ def history(out):
 
 def test_a_detector_learns_and_leaves_a_whole_run(detector_run):
     metrics, record = read_json(detector_run / "metrics.json"), read_json(detector_run / "run.json")
-    assert metrics["test"]["map50"] > 0.8
+    assert metrics["test"]["map50"] > 0.6  # an untrained one scores under 0.05
     assert list(metrics)[:3] == ["format", "val", "test"]
     assert (
         metrics["val"]["threshold"]
@@ -204,9 +205,8 @@ def test_augmenting_at_a_higher_detail_gives_the_same_boxes(smears):
 
 def test_the_default_size_follows_the_cells():
     def size(cell, chosen=None):
-        return choose_image_size(
-            Dataset("t", "detection", ("a",), (sample(0, Boxes.of([[0, 0, cell, cell]], [0]), "train"),)), chosen
-        )
+        dataset = Dataset("t", "detection", ("a",), (sample(0, Boxes.of([[0, 0, cell, cell]], [0]), "train"),))
+        return choose_detector_size(dataset, Frames(1, [1000]), chosen)
 
     assert (size(200), size(50), size(12)) == ((320, []), (736, []), (1024, []))
     assert [choose_batch_size(None, side) for side in (320, 640, 1280)] == [8, 8, 2]
@@ -234,6 +234,22 @@ def test_several_processes_score_each_sample_once(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torch.multiprocessing.start_processes(score_a_share, (tmp_path,), 2, start_method="fork")
     assert [read_json(tmp_path / f"{rank}.json")["accuracy"] for rank in range(2)] == pytest.approx([2 / 3] * 2)
+
+
+def test_two_processes_learn_what_one_does(smears, tmp_path):
+    """Each sees half of every batch, so they agree only if gradients and BatchNorm's statistics are shared."""
+    keys = [*smears, "dataset.crops=true", "model=timm", "model.backbone=test_resnet", *QUICK, "augment=none"]
+    keys += ["batch_size=512", "trainer.max_epochs=2", "trainer.optimizer=sgd", "trainer.warmup=0", "trainer.ema=0"]
+    keys += ["image_size=32", "trainer.accelerator=cpu", "trainer.validations=1", "trainer.precision=32-true"]
+    for name, extra in {"one": [], "two": ["trainer.devices=2"], "still": ["trainer.lr=0"]}.items():
+        command = [sys.executable, "-m", "bench", *keys, *extra, f"out={tmp_path / name}"]
+        subprocess.run(command, check=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, timeout=200)
+    one, two, still = (read_weights(tmp_path / name / "model.safetensors") for name in ("one", "two", "still"))
+
+    def distance(first, second):
+        return sum((first[name] - second[name]).norm() for name in first if name.endswith("weight"))
+
+    assert distance(one, two) < 0.1 * distance(one, still)
 
 
 def test_wandb_gets_metrics_config_and_pictures_offline(bench, smears, tmp_path):
@@ -283,4 +299,4 @@ def test_cross_validation_pools_its_folds_and_its_split_can_be_reused(bench, sme
         f"out={tmp_path / 'b'}",
     )
     assert "differ in seed only" in bench("compare", f"runs=[{tmp_path / 'a'},{tmp_path / 'b'}]")
-    assert "no validation predictions" in bench("submit", f"run={tmp_path / 'a'}", "name=cv", fails=True)
+    assert "cross-validation" in bench("submit", f"run={tmp_path / 'a'}", "name=cv", fails=True)

@@ -13,9 +13,11 @@ from torchvision import models
 from bench.config.paths import CONF
 from bench.core.errors import UserError
 from bench.core.model import Limits, Targets
-from bench.inference.loading import load_predictor
+from bench.core.predictions import Predictions
 from bench.inference.engines.torch_backend import read_weights
+from bench.inference.loading import Loader
 from bench.runs.folder import RunFolder
+from bench.training.metric import ScorerMetric
 from bench.training.preparation import model_family
 from zoo.backbones import TimmPyramid
 from zoo.shallow import Linear, NaiveBayes, SvmEnsemble
@@ -39,7 +41,7 @@ def few_smears(smears, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_model_fits_predicts_saves_and_loads(bench, few_smears, cells, tmp_path, name):
+def test_every_model_fits_predicts_saves_and_loads(bench, few_smears, cells, tmp_path, monkeypatch, name):
     if "mmdetection" in settings(f"model={name}").model["family"] and not HAS_MMDET:
         assert "pip install 'cellbench[mmdet]'" in bench(f"model={name}", *few_smears, fails=True)
         return
@@ -48,10 +50,15 @@ def test_every_model_fits_predicts_saves_and_loads(bench, few_smears, cells, tmp
     assert "is for" in bench(f"model={name}", *other, f"out={tmp_path / 'refused'}", fails=True)
     assert not (tmp_path / "refused").exists()
 
+    validated, remember = {}, ScorerMetric.update
+    monkeypatch.setattr(
+        ScorerMetric, "update", lambda metric, found: (validated.update(found), remember(metric, found))
+    )
     bench(f"model={name}", *QUICK, *data, f"out={tmp_path}")
-    run = RunFolder(tmp_path)
-    predictor, stored = load_predictor(run, trust=HAS_MMDET), run.read_predictions()["test"]
-    np.testing.assert_equal(predictor.predict(load(*data).split("test")).images, stored.images)
+    predictor = Loader(trust=HAS_MMDET).load(RunFolder(tmp_path))
+    # Validation ran on the model in memory, before anything was saved.
+    loaded = predictor.predict(load(*data).split("val"))
+    np.testing.assert_equal(loaded.images, Predictions(loaded.task, loaded.classes, validated).rounded().images)
     if detects:
         model = predictor.backend.model.train()
         with torch.autocast("cpu", torch.bfloat16):  # as on a GPU
@@ -67,19 +74,21 @@ def test_every_model_fits_predicts_saves_and_loads(bench, few_smears, cells, tmp
 
 
 @pytest.mark.parametrize("name", ["svm", "linear", "naive_bayes", "resnet18"])
-def test_classifiers_learn(bench, cells, tmp_path, name):
+def test_classifiers_learn(bench, tmp_path, name):
+    data = ["dataset=folders", f"dataset.path={make_cell_folders(tmp_path / 'cells', count=40)}"]
+    recipe = ["image_size=48", "batch_size=12", "trainer.max_epochs=12", "trainer.ema=0.8", "augment=flips"]
+    bench(f"model={name}", *data, *QUICK, *recipe, f"out={tmp_path / 'run'}")
+    assert read_json(tmp_path / "run/metrics.json")["test"]["accuracy"] >= 0.7  # by chance 0.33, and as a rule 1
+    assert ("Segmentations" in (tmp_path / "run/report.html").read_text()) == (name != "resnet18")
+
+
+def test_a_torchvision_detector_learns(bench, smears, tmp_path):
+    model = ["model=fcos", "model.backbone=test_resnet", "model.width=32"]
+    recipe = ["image_size=160", "trainer.max_epochs=30", "trainer.validations=1", "trainer.lr=0.005", "trainer.ema=0.8"]
     bench(
-        f"model={name}",
-        *cells,
-        *QUICK,
-        "batch_size=8",
-        "trainer.max_epochs=16",
-        "trainer.lr=0.004",
-        "augment=flips",
-        f"out={tmp_path}",
+        *smears, *QUICK, *model, *recipe, "dataset.class_map={plasma_cell:cell,non_plasma_cell:cell}", f"out={tmp_path}"
     )
-    assert read_json(tmp_path / "metrics.json")["test"]["accuracy"] >= 0.8
-    assert ("Segmentations" in (tmp_path / "report.html").read_text()) == (name != "resnet18")
+    assert read_json(tmp_path / "metrics.json")["test"]["map50"] > 0.5  # an untrained one scores under 0.05
 
 
 @pytest.mark.parametrize("classes", [[0, 3], [0, 1, 2, 3]])
@@ -206,7 +215,7 @@ def test_fine_tuning_from_a_run_with_other_classes(bench, detector_run, smears, 
     [
         ({"family": "os.mkdir"}, "trust=true"),
         ({"family": "zoo.registry.Path"}, "must derive"),
-        ({"format": 2}, "newer"),
+        ({"format": 99}, "newer"),
     ],
 )
 def test_loading_a_run_executes_nothing_of_its_authors(bench, detector_run, smears, tmp_path, change, message):

@@ -25,7 +25,7 @@ class Setup(NamedTuple):
     eyepiece: bool = False  # a lit circle that takes up about half of the photo
 
 
-_PLAIN_SETUPS = [Setup((0.93, 0.89, 0.92)), Setup((0.95, 0.90, 0.84))]
+PLAIN_SETUPS = [Setup((0.93, 0.89, 0.92)), Setup((0.95, 0.90, 0.84))]
 # After the photos in the figures of the PCMMD paper: violet, dim, yellow, grey-green and green light.
 _VARIED_SETUPS = [
     Setup((0.95, 0.86, 0.97), zoom=1.4),
@@ -39,7 +39,7 @@ _VARIED_SETUPS = [
 def write_demo(
     folder: Path, patients: dict[str, int] = PATIENTS, images: int = IMAGES_PER_PATIENT, varied: bool = False
 ) -> None:
-    table, setups = ["file,patient,lab,diagnosis"], _VARIED_SETUPS if varied else _PLAIN_SETUPS
+    table, setups = ["file,patient,lab,diagnosis"], _VARIED_SETUPS if varied else PLAIN_SETUPS
     splits = [split for split, count in patients.items() for _ in range(count)]
     for patient, split in enumerate(splits, start=1):
         rng = np.random.RandomState(patient)
@@ -62,7 +62,7 @@ def write_demo(
 
 
 def demo_picture(seed: int = 0) -> np.ndarray:
-    smear = Smear(np.random.RandomState(seed), _PLAIN_SETUPS[0])
+    smear = Smear(np.random.RandomState(seed), PLAIN_SETUPS[0])
     smear.populate(plasma_share=0.5)
     return smear.photograph(np.ones(3), np.full(3, 0.92))
 

@@ -31,7 +31,7 @@ class WholeImage(Predictor):
         return restored(self.run([picture.pixels])[0], picture)
 
     def classify(self, photo: Photo, regions: Sequence[Region]) -> np.ndarray:
-        rows: list[Prediction] = []
+        rows: list[Any] = []
         for start in range(0, len(regions), _CROPS_AT_A_TIME):
             crops = photo.crops(regions[start : start + _CROPS_AT_A_TIME], self.spec.preprocessing.image_size)
             rows += map(rounded, self.run([self.preprocessor.normalised(crop) for crop in crops]))
