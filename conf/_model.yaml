@@ -8,4 +8,5 @@ leukocyte_class: null # the class that `classifier` names, where its role doesn'
 margin: null # around a cell for `classifier`; by default as its training images had it
 qc: true # check the photos against the run's training images
 engine: auto # openvino, or torch, which uses a GPU
+precision: auto # 32, or bf16; by default bf16 where the CPU has it and the run's validation showed no loss
 trust: false # allow a model class from outside the zoo, or an MMDetection config

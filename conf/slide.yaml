@@ -22,5 +22,6 @@ least_tissue: 1.0 # mm² in the counting circle; with less, there is a count but
 
 qc: true # check the slide against the run's training images
 engine: auto # openvino, or torch, which uses a GPU
+precision: auto # 32, or bf16; by default bf16 where the CPU has it and the run's validation showed no loss
 trust: false # allow a model class from outside the zoo, or an MMDetection config
 out: null # a new folder under runs/

@@ -90,7 +90,7 @@ def test_a_wrong_key_raises_the_commands_message():
 
 
 def test_the_example_notebook_runs(tmp_path):
-    notebook = nbformat.read(REPOSITORY / "docs/example.ipynb", as_version=4)
+    notebook = nbformat.reads((REPOSITORY / "docs/example.ipynb").read_text(), as_version=4)
     nbclient.execute(notebook, cwd=tmp_path, timeout=300)
     shown = [output["data"] for cell in notebook.cells for output in cell.get("outputs", []) if "data" in output]
     assert sum("<table" in data.get("text/html", "") for data in shown) >= 4

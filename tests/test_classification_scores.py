@@ -15,7 +15,7 @@ def scored(true, probabilities, classes, predicted_classes=None):
     dataset = Dataset("t", "classification", classes, tuple(sample(at, int(k)) for at, k in enumerate(true)))
     found = {str(at): np.array(row) for at, row in enumerate(probabilities)}
     predictions = Predictions("classification", predicted_classes or classes, found)
-    return evaluate(dataset, {"test": predictions}, Protocol(resamples=200)).metrics["test"]
+    return evaluate(dataset, {"test": predictions}, Protocol(resamples=200)).metrics.tested.as_stored()
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -88,11 +88,28 @@ def installed(tmp_path_factory):
     return root / "work", call
 
 
+def example_files():
+    """CONTRIBUTING's blocks that follow their file's name, exactly as they are printed."""
+    text = (REPOSITORY / "CONTRIBUTING.md").read_text()
+    return dict(re.findall(r"`(\S+\.(?:py|yaml))`:\n\n```\w+\n(.*?)```", text, re.DOTALL))
+
+
+def documented_commands():
+    pages = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+    text = "".join(page.read_text() for page in pages).replace("\\\n", "")
+    lines = re.findall(r"^python -m bench (.*)$", text, re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines if not re.match("list|--help|.*-m ", line)]
+
+
+@pytest.mark.parametrize("command", documented_commands(), ids=" ".join)
+def test_the_docs_commands_compose_as_printed(bench, command):
+    assert bench(*command, *([] if "--cfg" in command else ["--cfg", "job"]))
+
+
 def test_the_examples_in_contributing_run_against_the_installed_wheel(installed):
-    """Its files are the blocks that start with their name; its commands are those of the block marked `sh`."""
     folder, call = installed
     text = (REPOSITORY / "CONTRIBUTING.md").read_text()
-    for name, content in re.findall(r"```\w+\n# (\S+\.(?:py|yaml))\n(.*?)```", text, re.DOTALL):
+    for name, content in example_files().items():
         write(folder / name, content)
     make_cell_folders(folder / "data/our_cells")
     commands = re.search(r"```sh\n(cellbench .*?)```", text, re.DOTALL)[1].splitlines()
@@ -106,12 +123,12 @@ def test_the_examples_in_contributing_run_against_the_installed_wheel(installed)
 
 def test_the_same_examples_work_as_files_of_the_repository(bench, tmp_path, monkeypatch):
     conf = shutil.copytree(CONF, tmp_path / "conf")
-    blocks = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", (REPOSITORY / "CONTRIBUTING.md").read_text(), re.DOTALL))
+    blocks = example_files()
     write(tmp_path / "zoo/tiny.py", blocks["tiny.py"])
     write(conf / "model/tiny.yaml", blocks["my_conf/model/tiny.yaml"].replace("tiny.Tiny", "zoo.tiny.Tiny"))
     write(conf / "dataset/our_cells.yaml", blocks["my_conf/dataset/our_cells.yaml"])
     monkeypatch.setattr(zoo, "__path__", [*zoo.__path__, str(tmp_path / "zoo")])
-    monkeypatch.setattr("bench.cli.launch.CONF", conf)
+    monkeypatch.setattr("bench.config.paths.CONF", conf)
     data = ["dataset=our_cells", f"data_root={make_cell_folders(tmp_path / 'our_cells').parent}"]
     bench("model=tiny", *data, "trainer.max_epochs=1", f"out={tmp_path / 'run'}")
     assert "Accuracy" in bench("test", f"run={tmp_path / 'run'}", *data)  # with no trust=true

@@ -187,7 +187,7 @@ def test_any_ids_work_and_classes_join_by_name(bench, tmp_path, predictions):
 def test_cut_predictions_are_pointed_out(bench, tmp_path):
     for lowest, is_cut in ((0.25, True), (0.001, False)):
         file = write(tmp_path / "p.json", [result(0, 0), result(0, 0, lowest, ELSEWHERE)])
-        printed = bench("score", f"predictions={file}", f"truth={truth_file(tmp_path)}", f"out={tmp_path / 'o'}")
+        printed = bench("score", f"predictions={file}", f"truth={truth_file(tmp_path)}")
         assert ("cut at confidence 0.25" in printed) == is_cut
 
 

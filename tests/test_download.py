@@ -41,9 +41,9 @@ def fetch(tmp_path):
 
     def call(content, sha256=None, cut=None, status=200):
         server.content, server.cut, server.status = content, cut, status
-        link = Download(f"http://127.0.0.1:{server.server_port}/1", sha256)
+        link = {"url": f"http://127.0.0.1:{server.server_port}/1", "sha256": sha256}
         dataset = DatasetSettings(
-            "set", "yolo", folders=("set",), marker="data.yaml", downloads=(link,), homepage="HOME"
+            name="set", format="yolo", folders=["set"], marker="data.yaml", downloads=[link], homepage="HOME"
         )
         return read_dataset(DataSource(dataset=dataset, data_root=str(tmp_path / "data"))), server.requests
 
@@ -71,6 +71,8 @@ def test_an_archive_inside_the_archive_is_unpacked(fetch, archive):
         {"sha256": "0" * 64},
         {"cut": 500},
         {"status": 404},
+        {"status": 202, "content": b""},
+        {"content": b""},
         {"content": b"<html>Sign in</html>"},
         {"content": zipped({"readme.txt": "no data"})},
         {"content": zipped({"data.yaml": "", "../../escaped.txt": "x"})},
@@ -82,6 +84,12 @@ def test_a_broken_download_leaves_nothing_and_can_be_repeated(fetch, archive, tm
     assert {path.name for path in (tmp_path / "data").iterdir()} <= {".set.lock"}
     assert not (tmp_path / "escaped.txt").exists()
     assert len(fetch(archive)[0].samples) == 8
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_names_with_no_utf8_flag_lose_no_letter(fetch, archive, encoding):
+    renamed = archive.replace(b"train0.", "Cópia.".encode(encoding).rjust(7, b"_"))
+    assert any("Cópia.jpg" in sample.id for sample in fetch(renamed)[0].samples)
 
 
 def test_an_archive_past_the_limit_is_refused(fetch, archive, monkeypatch):

@@ -76,7 +76,7 @@ def test_labels_of_another_size_are_an_error(tmp_path):
 def test_broken_and_oversized_images_are_named(tmp_path, monkeypatch):
     whole = write_image(tmp_path / "whole.jpg")
     for file in (write(tmp_path / "cut.jpg", whole.read_bytes()[:1200]), write(tmp_path / "text.jpg", "no")):
-        with pytest.raises(UserError, match=f"{file.name}: cannot be read as an image"):
+        with pytest.raises(UserError, match=f"{file.name}: (cannot be read as|is not) an image"):
             pixels(file)
     monkeypatch.setattr(decode, "MAX_PIXELS", 7999)
     with pytest.raises(UserError, match="past the limit"):

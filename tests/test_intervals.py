@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -55,16 +56,19 @@ def test_a_better_result_never_gets_a_lower_interval(seed):
     boxes = np.array([[20 * at, 0, 20 * at + 10, 10] for at in range(50)])
     missed_in_turn = np.random.default_rng(seed).permutation(500).reshape(10, 50)
 
-    def intervals(misses):
+    def scores(misses):
         found = [boxes[turns >= misses] for turns in missed_in_turn]
         predicted = [(kept, [0.9] * len(kept), [0] * len(kept)) for kept in found]
-        return score_boxes([(boxes, [0] * 50)] * 10, predicted, ("a",), resamples=400)["test"]["intervals"]
+        return score_boxes([(boxes, [0] * 50)] * 10, predicted, ("a",), resamples=400)["test"]
 
-    results = [intervals(misses) for misses in (0, 1, 2, 10, 50, 200)]
+    results = [scores(misses) for misses in (0, 1, 2, 10, 50, 200)]
     for metric in ("recall", "f1", "map50"):
-        bounds = np.array([result[metric] for result in results])
+        for better, worse in combinations(results, 2):
+            if better[metric] > worse[metric]:  # AP moves in steps, so one miss and two score alike
+                assert np.less_equal(worse["intervals"][metric], better["intervals"][metric]).all(), metric] for result in results])
         assert (np.diff(bounds, axis=0) <= 0).all(), metric
-    assert results[0]["f1"][0] >= min(results[0]["precision"][0], results[0]["recall"][0]) > 0.98
+    flawless = results[0]["intervals"]
+    assert flawless["f1"][0] >= min(flawless["precision"][0], flawless["recall"][0]) > 0.98
 
 
 def test_too_few_patients_give_their_own_scores_in_place_of_an_interval():

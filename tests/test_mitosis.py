@@ -114,7 +114,7 @@ def test_midog_as_released(bench, midog):
         ["Hamamatsu XR", "Hamamatsu S360", "Aperio CS2"], 50
     )
     scanner = {each.id: each.domain for each in dataset.samples}
-    for fold in make_folds(dataset, "domain", first.dataset, []):
+    for fold in make_folds(dataset, "domain", first.dataset.splits, []):
         assert len({scanner[name] for name in fold.test} - {scanner[name] for name in fold.train + fold.val}) == 1
     assert "lacks 148 images" in bench("dataset=midog21", *midog, fails=True)
 
@@ -167,7 +167,7 @@ def test_images_with_no_resolution_are_refused(frames):
 
 @pytest.mark.parametrize("mpp", [0.5, 0.8])
 def test_tiles_are_balanced_and_their_boxes_lie_on_the_cells(frames, mpp):
-    samples, options = load(*frames).split("train"), settings(*frames, "augment=flips")
+    samples, options = load(*frames).split("train"), settings(*frames, "augment=flips", "augment.lamp=0")
     plan = TilePlan(samples, options.tiles, 8, seed=0)
     spots = [spot for batch in plan.batches(0) for spot in batch]
     on = Counter(

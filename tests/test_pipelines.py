@@ -9,7 +9,7 @@ from helpers import QUICK, folder_of, load, read_csv, read_json
 import bench as cellbench
 from bench.cli.main import run
 from bench.core.predictions import Detections
-from bench.inference.pipelines.ensemble import vote
+from bench.inference.pipelines.ensemble import fuse
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +34,9 @@ def test_every_command_takes_every_kind(bench, combined, detector_run, smears, t
     assert (read_json(path / "model.json")["kind"], stored["map50"] > 0.5) == (kind, True)
     bench("test", f"run={path}", *smears, f"out={tmp_path / 'test'}")
     assert read_json(tmp_path / "test/metrics.json")["test"]["map50"] == pytest.approx(stored["map50"], abs=1e-3)
+    detections = sum(row["detections"] for row in stored["per_class"].values())
     bench("predict", f"run={path}", f"source={folder_of(smears) / 'images/test'}", f"out={tmp_path / 'predict'}")
-    assert len(read_csv(tmp_path / "predict/detections.csv")) == pytest.approx(stored["detections"], rel=0.1)
+    assert len(read_csv(tmp_path / "predict/detections.csv")) == pytest.approx(detections, rel=0.1)
     assert "mAP50" in bench("compare", f"runs=[{detector_run},{path}]", f"out={tmp_path / 'compare'}")
     boards = [f"boards={tmp_path / 'boards'}", f"data_root={folder_of(smears).parent}"]
     bench("submit", f"run={path}", f"name={kind}", *boards)
@@ -44,7 +45,7 @@ def test_every_command_takes_every_kind(bench, combined, detector_run, smears, t
 
 def test_an_ensemble_exports_a_graph_for_each_member(bench, combined, tmp_path):
     bench("export", f"run={combined / 'ensemble'}", f"out={tmp_path}")
-    assert len(list(tmp_path.rglob("model.onnx"))) == 2
+    assert len(list(tmp_path.glob("*.onnx"))) == 2
 
 
 def test_two_stages_give_each_cell_all_its_probabilities(combined, smears):
@@ -56,7 +57,7 @@ def test_two_stages_give_each_cell_all_its_probabilities(combined, smears):
 
 def test_a_box_that_only_one_member_finds_keeps_half_its_score():
     shared, alone = np.array([10, 10, 50, 50]), [100, 100, 140, 140]
-    fused = vote([Detections.of([shared, alone], [0.8, 0.8], [0, 0]), Detections.of([shared + 2], [0.8], [0])])
+    fused = fuse([Detections.of([shared, alone], [0.8, 0.8], [0, 0]), Detections.of([shared + 2], [0.8], [0])])
     np.testing.assert_allclose(fused.xyxy, [shared + 1, alone])
     np.testing.assert_allclose(fused.scores, [0.8, 0.4], atol=1e-6)
 
@@ -69,7 +70,7 @@ def test_a_cross_validation_predicts_but_is_never_scored_on_what_it_learnt(bench
     )
     for name, probability in whole.cells[0].probabilities.items():
         assert probability == pytest.approx(np.mean([fold.cells[0].probabilities[name] for fold in folds]), abs=1e-4)
-    assert "learnt from" in bench("test", f"run={tmp_path / 'cv'}", *cells, f"out={tmp_path / 'a'}", fails=True)
+    assert "every image" in bench("test", f"run={tmp_path / 'cv'}", *cells, f"out={tmp_path / 'a'}", fails=True)
 
 
 def test_runs_that_dont_fit_together_are_refused(bench, detector_run, svm_run, tmp_path):

@@ -13,6 +13,7 @@ from scipy.stats import binomtest
 import bench as cellbench
 from bench.runs.folder import RunFolder
 from bench.scoring.marrow import PlasmaShare
+from bench.scoring.matching import one_per_cell
 
 AUTHORS = [(77, 118), (82, 122), (76, 124), (71, 99), (70, 108), (18, 197), (26, 208), (15, 238), (15, 208), (14, 197)]
 
@@ -48,7 +49,7 @@ def test_the_authors_counts_give_their_table_and_their_wrong_call_is_unsettled()
     assert shares[6].doubts == ["the interval spans 10%"]
     assert shares[6].interval == pytest.approx(binomtest(26, 234).proportion_ci(method="wilson"))
     assert [PlasmaShare.of(*counts).call for counts in ((30, 270), (29, 271), (0, 0))] == ["diseased", "normal", None]
-    assert not PlasmaShare.of(82, 122, complete=False).settled
+    assert not PlasmaShare.of(82, 122).doubted(["a photo could not be read"]).settled
 
 
 @pytest.mark.parametrize("engine", ["openvino", "torch"])
@@ -59,6 +60,7 @@ def test_predictions_are_those_that_the_run_was_scored_on(detector_run, photos, 
     for photo, result in zip(photos, results.photos, strict=True):
         expected = stored.images[f"images/test/{photo.name}"]
         expected = expected.where(expected.scores >= model.threshold)
+        expected = expected.where(one_per_cell(expected))
         np.testing.assert_allclose(np.reshape([cell.box for cell in result.cells], (-1, 4)), expected.xyxy, atol=0.11)
         np.testing.assert_allclose([cell.score for cell in result.cells], expected.scores, atol=1e-4)
 
@@ -130,7 +132,9 @@ def test_labels_load_again_and_are_never_overwritten(bench, detector_run, photos
     )
     boxes = np.array([each["bbox"] for each in COCO(tmp_path / "coco/labels/annotations.json").anns.values()])
     np.testing.assert_allclose(boxes[:, :2] + boxes[:, 2:], corners[:, 2:], atol=0.01)
-    assert "may hold corrections" in bench(*command, "labels=yolo", f"out={tmp_path / 'yolo'}", fails=True)
+    corrected = write(tmp_path / "yolo/labels" / f"{photos[0].stem}.txt", "0 0.5 0.5 0.1 0.1\n")
+    assert corrected.name in bench(*command, "labels=yolo", f"out={tmp_path / 'yolo'}", fails=True)
+    assert corrected.read_text() == "0 0.5 0.5 0.1 0.1\n"
     write(tmp_path / "mine/counts.csv", "my own")
     assert "would be overwritten" in bench(*command, f"out={tmp_path / 'mine'}", fails=True)
 

@@ -11,7 +11,8 @@ from bench.data.smears import demo_picture
 from bench.imaging.slide import Slide
 from bench.imaging.stain import drifted
 from bench.quality import judge
-from bench.quality.nuclei import FEATURES, Field, Scale, describe_nuclei, slide_fields
+from bench.quality.nuclei import FEATURES, Field, Scale, describe_nuclei, field_of, slide_fields
+from bench.imaging.photo import Photo
 from bench.quality.reference import Reference
 
 LOOKS = {
@@ -60,7 +61,7 @@ def test_batches_are_judged_and_the_right_features_blamed(bench, folders, tmp_pa
     assert [each["quality"] for each in read_json(tmp_path / "b/qc.json")["batches"].values()] == [
         each["quality"] for each in batches.values()
     ]
-    write(saved, read_json(saved) | {"format": 2})
+    write(saved, read_json(saved) | {"format": 99})
     assert "newer cellbench" in bench("qc", f"references={saved}", f"source={folders / 'batches'}", fails=True)
 
 
@@ -91,7 +92,9 @@ def test_debris_and_an_eyepieces_black_surround_are_no_nuclei():
     assert (len(plain), named["green_min"], named["size"]) == (2, 40, pytest.approx(100 * 28 / 256, rel=0.08))
     outside = np.hypot(*(np.indices((256, 256)) - 128)) > 135
     np.testing.assert_allclose(
-        describe_nuclei(np.where(outside[..., None], 8, pixels).astype(np.uint8)).values[:, :10],
+        describe_nuclei(field_of(Photo.of(np.where(outside[..., None], 8, pixels).astype(np.uint8)), Scale())).values[
+            :, :10
+        ],
         plain[:, :10],
         rtol=0.08,
     )

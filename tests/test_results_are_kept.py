@@ -14,13 +14,16 @@ from bench.core.files import private_cache
 def commands(detector_run, smears, tmp_path):
     """Each with a second form that has other input."""
     images, run = folder_of(smears) / "images", f"run={detector_run}"
-    tables = [write(tmp_path / f"{n}.csv", f"slide,Ana,Mitotic count (2 mm²)\na,1,{n}\nb,5,6\nc,9,9\n") for n in (1, 2)]
+    tables = [
+        write(tmp_path / f"{n}.csv", f"slide,reader,Mitotic count (2 mm²)\na,A,{n}\na,B,2\nb,A,9\nb,B,20\n")
+        for n in (1, 2)
+    ]
     score = ["score", f"predictions={detector_run}/predictions/test.json", *smears]
     return {
         "predict": [["predict", run, f"source={images / split}", "labels=yolo"] for split in ("val", "train")],
         "qc": [["qc", f"references={detector_run}", f"source={images / split}"] for split in ("val", "train")],
         "score": [score, [*score, "threshold=0.9"]],
-        "agreement": [["agreement", f"counts={table}"] for table in tables],
+        "agreement": [["agreement", f"source={table}"] for table in tables],
     }
 
 

@@ -81,7 +81,7 @@ def test_what_a_model_has_seen_is_inherited_and_known_when_resized(bench, detect
         Image.open(file).resize((320, 240)).save(copies / file.name, quality=70)
     data = ["dataset=yolo", f"dataset.path={copies}", "dataset.classes=[plasma_cell,non_plasma_cell]", "split=all"]
     for run in (detector_run, tmp_path / "child"):
-        assert "learnt from" in bench("test", f"run={run}", *data, f"out={tmp_path / 'out'}", fails=True)
+        assert "every image" in bench("test", f"run={run}", *data, f"out={tmp_path / 'out'}", fails=True)
 
 
 def test_copies_play_no_part_in_a_choice_and_the_test_is_also_scored_without_them(bench, tmp_path):

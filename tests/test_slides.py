@@ -12,7 +12,7 @@ from spots import spotted, tissue
 from bench.cli.main import run
 from bench.clinical.hotspots import best_centres, mitotic_score
 from bench.imaging import slide as slides
-from bench.inference.predictor import Predictor
+from bench.inference.pipelines.tiled import Tiled
 from bench.inference.searched import SearchedArea
 
 # At 2 µm per pixel, the circle of 2 mm² has a radius of 399 pixels.
@@ -127,10 +127,10 @@ def test_a_classifier_keeps_only_tumour(count, tmp_path):
 
 
 def test_a_stopped_job_resumes_even_from_a_torn_line(count, slide, tmp_path, monkeypatch):
-    whole, log, calls, find = count(slide), tmp_path / "out/blocks.jsonl", [], Predictor.find
+    whole, log, calls, find = count(slide), tmp_path / "out/blocks.jsonl", [], Tiled.find
     lines = log.read_bytes().splitlines(keepends=True)
     log.write_bytes(b"".join(lines[:-1]) + lines[-1][:-4])
-    monkeypatch.setattr(Predictor, "find", lambda *arguments: calls.append(1) or find(*arguments))
+    monkeypatch.setattr(Tiled, "find", lambda *arguments: calls.append(1) or find(*arguments))
     assert (count(slide), len(calls), len(lines) > 1) == (whole, 1, True)
 
 

@@ -60,8 +60,8 @@ def test_a_resized_copy_across_given_splits_is_reported(tmp_path):
     texture(1).resize((70, 56)).save(tmp_path / "images/test/test0.jpg", quality=60)
     leaks = [note for note in own(tmp_path).notes if note.startswith("Leak")]
     assert leaks == [
-        "Leak: 1 pair of copies or overlapping views across splits: "
-        "images/test/test0.jpg (test) and images/train/train1.jpg (train)."
+        "Leak: 1 pair of copies across splits: images/test/test0.jpg (test) and images/train/train1.jpg (train). "
+        "`audit` also finds shifted views of one field."
     ]
 
 
@@ -122,7 +122,7 @@ def test_a_patient_in_two_given_splits_is_reported(tmp_path):
 def test_folds_test_every_image_once_and_never_divide_a_patient(smears, cv, count):
     source = settings(*smears)
     dataset = read_dataset(source)
-    folds, by_id = make_folds(dataset, cv, source.dataset, []), {each.id: each for each in dataset.samples}
+    folds, by_id = make_folds(dataset, cv, source.dataset.splits, []), {each.id: each for each in dataset.samples}
     assert (len(folds), sorted(name for fold in folds for name in fold.test)) == (count, sorted(by_id))
     for fold in folds:
         patients = [{by_id[name].group for name in part} for part in (fold.train, fold.val, fold.test)]
@@ -138,6 +138,6 @@ def test_the_demo_is_seeded_and_marked_as_synthetic(tmp_path):
     demo = load("dataset=demo")
     assert (demo.synthetic, demo.classes) == (True, ("plasma_cell", "non_plasma_cell"))
     assert (len({each.group for each in demo.split("test")}), demo.notes) == (10, ())
-    write_demo(tmp_path, {"train": 1})
+    write_demo(tmp_path, {"train": 1}, varied=True)
     for each in read("yolo", tmp_path).samples:
         assert each.image.path.read_bytes() == next(s for s in demo.samples if s.id == each.id).image.path.read_bytes()

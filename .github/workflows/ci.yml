@@ -8,6 +8,9 @@ on:
 permissions:
   contents: read
 
+env:
+  PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # the default torch takes 7 GB of the runner's disk
+
 jobs:
   ci:
     runs-on: ubuntu-latest

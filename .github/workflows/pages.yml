@@ -13,6 +13,9 @@ permissions:
 
 concurrency: pages
 
+env:
+  PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # the default torch takes 7 GB of the runner's disk
+
 jobs:
   publish:
     runs-on: ubuntu-latest

@@ -168,6 +168,7 @@ def load(
     margin: float | None = None,
     qc: bool = True,
     engine: str = "auto",
+    precision: str | int = "auto",
     trust: bool = False,
     threads: int | None = None,
 ) -> "CellCounter":
@@ -184,6 +185,7 @@ def load(
         margin: Around each cell that is cut out for `classifier`; by default as its training images had it.
         qc: Whether to check the photos against the run's training images.
         engine: `openvino`, `torch`, or `auto`, which takes OpenVINO where the model exports.
+        precision: 32, `bf16`, or `auto`, which takes bfloat16 where the CPU has it and the run's validation allows it.
         trust: Whether a model class from outside the zoo may be imported, and so run.
         threads: Photos in work at a time; by default one for each core, up to eight.
 
@@ -209,9 +211,13 @@ def load(
         "plasma_class": plasma_class,
         "leukocyte_class": leukocyte_class,
         "margin": None if margin is None else float(margin),
+        "qc": qc,
+        "engine": engine,
+        "precision": precision,
+        "trust": trust,
     }
     with borrowed_process():
-        return typed(keys | {"qc": qc, "engine": engine, "trust": trust}, CounterSettings).load(threads=threads)
+        return typed(keys, CounterSettings).load(threads=threads)
 
 
 def _listed(runs: Iterable[PathLike] | PathLike) -> list[PathLike]:

@@ -12,6 +12,7 @@ from bench.core.roles import Role, class_named, stated_roles
 from bench.data.settings import Microns
 from bench.inference.loading import Engine, Loader, engine_for
 from bench.inference.pipelines.two_stage import TwoStage, two_stage_spec
+from bench.inference.precision import Precision
 from bench.runs.folder import RunFolder
 
 _PHOTOS_FOR_A_GPU = 2000
@@ -28,12 +29,14 @@ class CounterSettings(msgspec.Struct, frozen=True, kw_only=True):
     margin: Annotated[float, msgspec.Meta(ge=0, le=5)] | None
     qc: bool
     engine: Engine
+    precision: Precision
     trust: bool
 
     def load(self, photos: int | None = None, threads: int | None = None) -> CellCounter:
         """`photos` is how many will come at once, where that is known."""
         threads = threads or min(photos or thread_count(), thread_count())
-        loader = Loader(self.trust, engine_for(self.engine, (photos or 0) >= _PHOTOS_FOR_A_GPU), callers=threads)
+        engine = engine_for(self.engine, much_work=(photos or 0) >= _PHOTOS_FOR_A_GPU)
+        loader = Loader(self.trust, engine, callers=threads, precision=self.precision)
         runs = self._runs()
         if len(runs) == 1:
             pipeline = loader.load(runs[0])

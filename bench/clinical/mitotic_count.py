@@ -19,6 +19,7 @@ from bench.data.regions import TUMOUR_NAMES, Regions
 from bench.data.settings import Microns
 from bench.imaging.slide import Slide
 from bench.inference.loading import Engine, Loader, engine_for
+from bench.inference.precision import Precision
 from bench.inference.searched import SearchedArea
 from bench.inference.slides import Gate, Log, detect, keep_tumour
 from bench.quality.judge import Judge, Verdict
@@ -47,6 +48,7 @@ class SlideSettings(HotspotSettings, frozen=True, kw_only=True, forbid_unknown_f
     overlap: Annotated[int, msgspec.Meta(ge=0)] | None
     qc: bool
     engine: Engine
+    precision: Precision
     trust: bool
 
 
@@ -94,7 +96,9 @@ class MitosisCounter:
         if weak := [name for name in weak_classes([run]) if name in self.counted_classes]:
             self._doubts.append(f"In validation the model missed most of {some(weak)}, so this count is too low.")
         engine = engine_for(settings.engine, much_work=True)
-        loader = Loader(settings.trust, engine, callers=thread_count(), tiling=self._tiling_for)
+        loader = Loader(
+            settings.trust, engine, callers=thread_count(), tiling=self._tiling_for, precision=settings.precision
+        )
         self.detector = loader.load(run)
         first = self.detector.stages()[0].run
         self.reference = Reference.load(first.reference) if settings.qc and first.reference.exists() else None

@@ -1,6 +1,7 @@
 """Command-line values as people type them. Hydra's own grammar refuses a path with an accent, bracket or comma."""
 
 import re
+from itertools import zip_longest
 from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -49,7 +50,7 @@ def _quoted_override(argument: str, sweeping: bool) -> str:
 
 
 def config_dir_in(arguments: list[str]) -> str | None:
-    for argument, following in zip(arguments, [*arguments[1:], None], strict=True):
+    for argument, following in zip_longest(arguments, arguments[1:]):
         flag, _, value = argument.partition("=")
         if flag in ("--config-dir", "-cd"):
             return value or following

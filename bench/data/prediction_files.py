@@ -14,10 +14,10 @@ from bench.core.errors import UserError, counted, some
 from bench.core.files import decode_json, read_text
 from bench.core.predictions import Detections, Fraction, Prediction, Predictions
 from bench.data.foreign import formats_in
-from bench.data.layout import walk
+from bench.data.layout import fold_name, walk
 from bench.data.name_index import NameIndex
 from bench.data.readers.coco import CocoCategory, CocoImage, Id, corners
-from bench.data.yolo_labels import is_label_file, read_scored_rows
+from bench.data.yolo_labels import CLASS_LISTS, read_scored_rows
 
 _EXPECTED = "a list of COCO results, each with image_id, category_id, bbox and a score from 0 to 1"
 
@@ -98,9 +98,8 @@ class PredictionFile:
                 )
 
     def _read_folder(self) -> _Results:
-        files = {
-            file.relative_to(self.path).as_posix(): file for file in walk(self.path, {".txt"}) if is_label_file(file)
-        }
+        texts = [file for file in walk(self.path, {".txt"}) if fold_name(file.name) not in CLASS_LISTS]
+        files = {file.relative_to(self.path).as_posix(): file for file in texts}
         if not files:
             raise UserError(f"{self.path}: is a folder with no YOLO text files. Give those, or a file of COCO results.")
         rows, index = [], NameIndex([sample.id for sample in self.samples], files)

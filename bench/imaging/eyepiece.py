@@ -21,7 +21,10 @@ class View(NamedTuple):
 def field_of_view(pixels: np.ndarray) -> View:
     """Models take a black surround for dark cells, so it never reaches them."""
     inside = lit_field(pixels)
-    return View(pixels if inside is None else _painted(pixels, inside), inside)
+    if inside is None:
+        return View(pixels, None)
+    wholly_lit = cv2.erode(inside.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    return View(_painted(pixels, inside), wholly_lit)
 
 
 def lit_field(pixels: np.ndarray) -> np.ndarray | None:
@@ -40,7 +43,8 @@ def field_region(pixels: np.ndarray, size: tuple[int, int]) -> tuple[int, int, i
     inside = lit_field(pixels)
     if inside is None:
         return None
-    x, y, width, height = cv2.boundingRect(inside.astype(np.uint8))
+    # With a little of the surround, by which the rim is known again in the cut-out.
+    x, y, width, height = cv2.boundingRect(cv2.dilate(inside.astype(np.uint8), np.ones((3, 3), np.uint8)))
     scale_x, scale_y = size[0] / inside.shape[1], size[1] / inside.shape[0]
     return int(x * scale_x), int(y * scale_y), round((x + width) * scale_x), round((y + height) * scale_y)
 

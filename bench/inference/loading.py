@@ -16,6 +16,7 @@ from bench.inference.pipelines.ensemble import Ensemble
 from bench.inference.pipelines.tiled import Tiled
 from bench.inference.pipelines.two_stage import TwoStage
 from bench.inference.pipelines.whole_image import WholeImage
+from bench.inference.precision import Precision, wants_bf16
 from bench.inference.predictor import Backend, Predictor
 from bench.runs.folder import RunFolder
 
@@ -29,6 +30,7 @@ class Loader:
     device: str | None = None
     callers: int = 1  # threads that will predict at once
     tiling: Callable[[ModelSpec], Tiling] | None = None  # makes every detector work on tiles, as on a slide
+    precision: Precision = 32  # of OpenVINO; torch always predicts in 32 bits
 
     def load(self, run: RunFolder) -> Pipeline:
         spec = run.read_spec()
@@ -57,10 +59,11 @@ class Loader:
         from bench.inference.engines.openvino_backend import OpenVinoBackend, source_digest
 
         digest = source_digest(spec, run.weights)
-        if backend := OpenVinoBackend.of_file(run.graph, digest, self.callers):
+        bf16 = wants_bf16(self.precision, run, digest)
+        if backend := OpenVinoBackend.of_file(run.graph, digest, self.callers, bf16):
             return backend
         cached = private_cache("graphs") / f"{digest}.onnx"
-        if backend := OpenVinoBackend.of_file(cached, digest, self.callers):
+        if backend := OpenVinoBackend.of_file(cached, digest, self.callers, bf16):
             return backend
         from bench.inference.export import NotExportableError, export
 
@@ -70,7 +73,7 @@ class Loader:
             if self.engine == "openvino":
                 raise
             return None
-        return OpenVinoBackend.of_file(cached, digest, self.callers)
+        return OpenVinoBackend.of_file(cached, digest, self.callers, bf16)
 
 
 def predictor_of(spec: ModelSpec, backend: Backend, folder: RunFolder | None = None) -> Predictor:

@@ -121,7 +121,7 @@ class _Protocol:
         batch, rest = np.zeros((2, _DRAWS, count), np.float32)
         for draw in range(_DRAWS):
             pool = self.groups[draw // 2 % len(self.groups)] if draw % 2 else rng.permutation(count)[: count // 2]
-            batch[draw] = np.bincount(rng.choice(pool, size, replace=size > len(pool)), minlength=count)
+            batch[draw] = np.bincount(rng.choice(pool, size), minlength=count)
             rest[draw] = batch[draw] == 0
             rest[draw, pool] *= draw % 2 == 0
         return batch / size, rest / rest.sum(axis=1, keepdims=True)

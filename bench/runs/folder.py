@@ -29,6 +29,7 @@ class RunFolder(JobFolder):
         self.spec = path / "model.json"
         self.weights = path / "model.safetensors"
         self.graph = path / "model.onnx"
+        self.precision_trial = path / "precision.json"
         self.reference = path / "reference.json"
         self.split = path / "split.json"
         self.history = path / "history.csv"
@@ -62,17 +63,8 @@ class RunFolder(JobFolder):
 
     def model_files(self) -> list[Path]:
         """What it takes to use it, less its members. In format 1, only the report shows the lamps."""
-        files = [
-            self.spec,
-            self.weights,
-            self.graph,
-            self.reference,
-            self._seen,
-            self.record,
-            self.report,
-            self.metrics,
-        ]
-        return [file for file in files if file.exists()]
+        model = [self.spec, self.weights, self.graph, self.precision_trial, self.reference, self._seen]
+        return [file for file in (*model, self.record, self.report, self.metrics) if file.exists()]
 
     @property
     def holds_a_model(self) -> bool:

@@ -10,12 +10,13 @@ from bench.core.dataset import Boxes
 from bench.core.errors import UserError
 from bench.core.geometry import area
 from bench.imaging.batching import PAD_COLOUR
-from bench.imaging.stain import relit, restain
+from bench.imaging.stain import lamp_of, relit, restain
 from bench.training.settings import AugmentSettings
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # else importing it asks PyPI for news
 import albumentations
 
+_DIMMEST_SLIDE = 150
 _MIN_VISIBLE = 0.3  # of a cell's box, for it to stay labelled
 
 Picture = tuple[np.ndarray, Boxes]
@@ -42,7 +43,9 @@ class Augmenter:
         if self.settings.stain and rng.random() < 0.8:
             pixels = restain(pixels, rng, self.settings.stain)
         if self.settings.lamp and rng.random() < 0.5:
-            pixels = relit(pixels, 1 + self.settings.lamp * rng.uniform(-1, 1, 3))
+            # Around white, since levelling undoes any lamp but one that overexposes a channel.
+            lamp = 255 * (1 + self.settings.lamp * rng.uniform(-1, 1, 3))
+            pixels = relit(pixels, lamp / np.maximum(lamp_of(pixels), _DIMMEST_SLIDE))
         self._pipeline.set_random_seed(int(rng.integers(2**31)))
         result = self._pipeline(image=pixels, bboxes=np.column_stack([boxes.xyxy, boxes.classes]).astype(np.float32))
         rows = np.asarray(result["bboxes"]).reshape(-1, 5)

@@ -23,9 +23,22 @@ def device_of(settings: TrainerSettings) -> str:
 
 
 def precision_of(settings: TrainerSettings) -> str:
-    if device_of(settings) == "cuda":
+    """By default the fastest that the hardware does natively. Emulated bfloat16 is slower than 32 bits."""
+    device = device_of(settings)
+    if settings.precision == "16-mixed" and device == "cpu":
+        raise UserError("trainer.precision=16-mixed needs a GPU. Use trainer.precision=auto.")
+    if settings.precision != "auto":
+        return "32-true" if settings.precision == 32 else str(settings.precision)
+    if device == "cuda":
         return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
-    return "32-true"
+    return "bf16-mixed" if device == "cpu" and cpu_has_bf16() else "32-true"
+
+
+def cpu_has_bf16() -> bool:
+    """oneDNN also says yes where it emulates, but only it knows of a limit set by ONEDNN_MAX_CPU_ISA."""
+    capabilities = torch.cpu.get_capabilities()
+    is_native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return bool(is_native and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def checked_devices(settings: TrainerSettings, batch_size: int) -> int:

@@ -22,6 +22,7 @@ from bench.inference.loading import predictor_of
 from bench.inference.predictor import Predictor
 from bench.training.loader import Batch
 from bench.training.metric import ScorerMetric
+from bench.training.muon import Muon
 from bench.training.optimise import MovingAverage, lr_scale, make_optimizer
 from bench.training.settings import TrainSettings
 from bench.training.shared_norm import SharedBatchNorm
@@ -141,6 +142,8 @@ class Learner(LightningModule):
         # A fused step unscales float16 gradients itself, which is too late for clipping them.
         fused = self.trainer.precision != "16-mixed"
         optimizer = make_optimizer(self.model, settings, bool(self.spec.pretraining.source), fused)
+        if isinstance(optimizer, Muon) and self.trainer.precision == "bf16-mixed":
+            optimizer.iteration_type = torch.bfloat16
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: lr_scale(step, self.total_steps, settings))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 

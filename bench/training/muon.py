@@ -18,6 +18,8 @@ def suits_muon(parameter: Tensor) -> bool:
 class Muon(torch.optim.AdamW):
     """torch's own takes only plain matrices, and works in bfloat16, which most CPUs are slow at."""
 
+    iteration_type = torch.float32
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         with torch.enable_grad():
@@ -36,15 +38,15 @@ class Muon(torch.optim.AdamW):
             state |= {"momentum": torch.zeros_like(parameter), "step": torch.zeros(())}
         ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM).movedim(1, -1)
         with torch.autocast(parameter.device.type, enabled=False):
-            update = _orthogonal(ahead.flatten(1))
+            update = _orthogonal(ahead.flatten(1), self.iteration_type)
         step = lr * _ADAM_RMS * max(update.shape) ** 0.5
         parameter.mul_(1 - lr * decay).sub_(update.reshape(ahead.shape).movedim(-1, 1), alpha=step)
 
 
-def _orthogonal(matrix: Tensor) -> Tensor:
+def _orthogonal(matrix: Tensor, dtype: torch.dtype) -> Tensor:
     """Newton–Schulz iterations bring all singular values near 1."""
     tall = len(matrix) > matrix.shape[1]
-    wide = (matrix.T if tall else matrix) / (matrix.norm() + 1e-12)
+    wide = ((matrix.T if tall else matrix) / (matrix.norm() + 1e-12)).to(dtype)
     for _ in range(_ITERATIONS):
         gram = wide @ wide.T
         wide = torch.addmm(

@@ -42,6 +42,7 @@ class TrainerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     patience: Count
     accumulate_grad_batches: Count
     accelerator: Literal["auto", "cpu", "gpu", "cuda", "mps"]
+    precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed", 32]
     cuda_graphs: bool
     devices: Count
     workers: Annotated[int, msgspec.Meta(ge=0)] | None
@@ -106,7 +107,7 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     def recipe(self) -> dict[str, Any]:
         """What decides the result. Paths, workers, the device and the logger don't; the data has its fingerprint."""
         settings = to_plain(self)
-        for key in ("workers", "accelerator", "devices", "cuda_graphs"):
+        for key in ("workers", "accelerator", "precision", "devices", "cuda_graphs"):
             del settings["trainer"][key]
         for key in ("out", "data_root", "download", "logger", "dataset", "fold", "deployable", "tiles"):
             del settings[key]

@@ -36,7 +36,9 @@ class Frames(NamedTuple):
         fields = [field_region(thumbnails[sample.image], sample.size) for sample in samples]
         regions = [field or (0, 0, *sample.size) for field, sample in zip(fields, samples, strict=True)]
         sizes = [(x2 - x1, y2 - y1) for x1, y1, x2, y2 in regions]
-        aspect = round(statistics.median(max(size) / min(size) for size in sizes), 2)
+        # A field is shown as large as it would be in a photo with no surround, where there are any to go by.
+        plain = [size for size, field in zip(sizes, fields, strict=True) if not field]
+        aspect = round(statistics.median(max(size) / min(size) for size in plain or sizes), 2)
         shares = [filled_share(field, aspect) if field else 1 for field in fields]
         return Frames(aspect, [max(size) / share for size, share in zip(sizes, shares, strict=True)])
 

@@ -3,6 +3,7 @@
 from bench.core.dataset import Dataset
 from bench.core.errors import first_line
 from bench.core.model import ModelSpec
+from bench.core.predictions import Predictions
 from bench.imaging.photo import Photo
 from bench.quality.reference import TooFewNucleiError
 from bench.quality.sampling import reference_of_samples, scale_of
@@ -10,7 +11,7 @@ from bench.runs.folder import RunFolder
 from zoo.registry import family_class
 
 
-def make_deployable(run: RunFolder, spec: ModelSpec, dataset: Dataset) -> list[str]:
+def make_deployable(run: RunFolder, spec: ModelSpec, dataset: Dataset, validated: Predictions) -> list[str]:
     """Returns notes on what could not be made; neither is worth failing a finished training for."""
     notes, samples = [], dataset.split("train")
     try:
@@ -21,8 +22,10 @@ def make_deployable(run: RunFolder, spec: ModelSpec, dataset: Dataset) -> list[s
         image = samples[0].image
         try:
             from bench.inference.export import export
+            from bench.workflows.precision_trial import try_bf16
 
             export(run, spec, True, run.graph, Photo(image).crops([image.extent], spec.preprocessing.image_size))
+            try_bf16(run, spec, dataset.validation(), validated)
         except OSError:
             raise  # a full disk is the user's to mend
         except Exception as error:

@@ -105,7 +105,7 @@ def _train(
     spec = msgspec.structs.replace(spec, threshold=evaluation.metrics.tested["threshold"])
     write_json(run.spec, spec)
     if settings.deployable:
-        evaluation = evaluation.noting(*make_deployable(run, spec, learnt))
+        evaluation = evaluation.noting(*make_deployable(run, spec, learnt, predictions["val"]))
     run.write_seen(_seen(dataset, settings))
     training = _training_record(settings, dataset, spec, model, fitted, command)
     origin = Origin(command, settings, settings.protocol, training)

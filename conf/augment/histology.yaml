@@ -2,6 +2,7 @@
 defaults: [flips, _self_]
 
 name: histology
+lamp: 0.0
 stain: 0.4
 transforms:
   Transpose: {p: 0.5}

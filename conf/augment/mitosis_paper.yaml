@@ -2,6 +2,7 @@
 defaults: [flips, _self_]
 
 name: mitosis_paper
+lamp: 0.0
 transforms:
   Transpose: {p: 0.5}
   ColorJitter: {brightness: 0.2, contrast: 0.2, saturation: 0.3, hue: 0.05, p: 0.8}

@@ -2,4 +2,5 @@
 defaults: [flips, _self_]
 
 name: stain
+lamp: 0.0
 stain: 0.4

@@ -16,6 +16,7 @@ validations: null # only the last so many epochs; by default about 13, mostly la
 patience: 8 # validations with no gain before stopping early
 accumulate_grad_batches: 1 # batches whose gradients add up to one step
 accelerator: auto # or cpu, gpu, mps
+precision: auto # the fastest that the hardware does natively; or 32-true, bf16-mixed, 16-mixed
 cuda_graphs: false # compile the step with torch.compile: on one GPU, for YOLO and the timm classifiers
 devices: 1 # processes that share each batch: GPUs, or parts of the CPU
 workers: null # none on a CPU, up to 8 with a GPU

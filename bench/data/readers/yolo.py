@@ -27,6 +27,11 @@ def read(path: Path, layout: Layout, settings: DatasetSettings) -> Dataset:
     names = settings.labels.class_names or _class_names(config, source, layout)
     collector = Collector(source, names)
     images = _listed_images(config, source, layout, collector) or _images_by_folder(layout)
+    if not config_path:  # a list file speaks only for its own split
+        listed = {image for paths in images.values() for image in paths}
+        for split, paths in _images_by_folder(layout).items():
+            if split and split not in images:
+                images[split] = [image for image in paths if image not in listed]
     label_folders = add_images(collector, layout, images, keypoints="kpt_shape" in config)
     if not settings.labels.class_names:
         _require_one_order(names, source, {layout.root, *label_folders, *(folder.parent for folder in label_folders)})

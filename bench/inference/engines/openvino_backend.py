@@ -45,15 +45,20 @@ def source_digest(spec: ModelSpec, weights: Path) -> str:
     return digest.hexdigest()
 
 
+def has_bf16() -> bool:
+    return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
 class OpenVinoBackend:
     pixels_per_batch = 1  # one image at a time: each caller's thread then has a core, and its cache, to itself
 
-    def __init__(self, graph: bytes, callers: int = 1) -> None:
+    def __init__(self, graph: bytes, callers: int = 1, bf16: bool = False) -> None:
         """From bytes, so that a graph cannot point at other files."""
         self._core, self._lock = openvino.Core(), threading.Lock()
         self._model = self._core.read_model(graph)
         self._options = {
-            "INFERENCE_PRECISION_HINT": "f32",
+            # What follows the last convolution, and so the decoding of boxes, stays in 32 bits.
+            "INFERENCE_PRECISION_HINT": "bf16" if bf16 and has_bf16() else "f32",
             "NUM_STREAMS": callers,
             "INFERENCE_NUM_THREADS": core_count(),
             "ENABLE_CPU_PINNING": False,
@@ -62,10 +67,10 @@ class OpenVinoBackend:
         self._compiled = lru_cache(None)(self._compile)
 
     @staticmethod
-    def of_file(path: Path, digest: str, callers: int) -> "OpenVinoBackend | None":
+    def of_file(path: Path, digest: str, callers: int, bf16: bool = False) -> "OpenVinoBackend | None":
         """None unless the file is a graph of just these weights."""
         try:
-            backend = OpenVinoBackend(path.read_bytes(), callers)
+            backend = OpenVinoBackend(path.read_bytes(), callers, bf16)
             return backend if backend._model.get_rt_info(["framework", DIGEST_KEY]).astype(str) == digest else None
         except (OSError, RuntimeError):
             return None

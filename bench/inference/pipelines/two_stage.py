@@ -102,7 +102,7 @@ def two_stage_spec(
     inherited = {Roles(first.classes, first.roles)[name] for name in renamed}
     known = Roles(second.classes, second.roles)
     # Whatever a white cell is named, it stays one, unless the name's role is known to be another.
-    roles = dict.fromkeys(known.having(None), "white_cell") if inherited == {"white_cell"} else {}
+    roles = dict.fromkeys(known.having(None), "white_cell") if renamed_class or inherited == {"white_cell"} else {}
     return msgspec.structs.replace(
         first,
         name=f"{first.name} and {second.name}",
