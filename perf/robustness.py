@@ -84,7 +84,7 @@ def report(run):
     if dataset.task != "detection":
         return
     before, after = np.zeros((2, 2), int)
-    for pixels in pictures.values():
+    for pixels in (np.asarray(Image.open(sample.image.path).convert("RGB")) for sample in held_out):
         if pixels[0, 0].max() > 60:  # else it has a surround already
             masked, middle, radius, offset = through_eyepiece(pixels)
             plain_photo, masked_photo = model.predict([pixels, masked]).photos

@@ -10,7 +10,7 @@ from helpers import make_yolo
 from bench.core.errors import UserError
 from bench.data import download
 from bench.data.loading import read_dataset
-from bench.data.settings import DatasetSettings, DataSource, Download
+from bench.data.settings import DatasetSettings, DataSource
 
 
 def zipped(files):

@@ -65,8 +65,7 @@ def test_a_better_result_never_gets_a_lower_interval(seed):
     for metric in ("recall", "f1", "map50"):
         for better, worse in combinations(results, 2):
             if better[metric] > worse[metric]:  # AP moves in steps, so one miss and two score alike
-                assert np.less_equal(worse["intervals"][metric], better["intervals"][metric]).all(), metric] for result in results])
-        assert (np.diff(bounds, axis=0) <= 0).all(), metric
+                assert np.less_equal(worse["intervals"][metric], better["intervals"][metric]).all(), metric
     flawless = results[0]["intervals"]
     assert flawless["f1"][0] >= min(flawless["precision"][0], flawless["recall"][0]) > 0.98
 

@@ -8,11 +8,11 @@ from spots import tissue
 from test_slides import write_slide
 
 from bench.data.smears import demo_picture
+from bench.imaging.photo import Photo
 from bench.imaging.slide import Slide
 from bench.imaging.stain import drifted
 from bench.quality import judge
 from bench.quality.nuclei import FEATURES, Field, Scale, describe_nuclei, field_of, slide_fields
-from bench.imaging.photo import Photo
 from bench.quality.reference import Reference
 
 LOOKS = {

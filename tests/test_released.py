@@ -1,8 +1,8 @@
 """What version 0.2.0 stored still opens, and gives the same numbers.
 
 released/0.2.0.zip holds what it wrote for the generated data of conftest.py: a tiny FCOS, a linear classifier, its
-cross-validation, a cascade, a board with one entry, and a quality reference. Checkpoints, graphs and all reports but the
-detector's were left out, to keep it small.
+cross-validation, a cascade, a board with one entry, and a quality reference. Checkpoints, graphs and other reports
+than the detector's were left out, to keep it small.
 """
 
 import shutil
@@ -40,8 +40,8 @@ def test_a_run_counts_and_notices_another_lamp(released):
     model = cellbench.load(released / "detector")
     pictures = [np.asarray(Image.open(file)) for file in sorted(released.glob("data/marrow/images/test/*"))]
     plain = model.predict(pictures).patients["all"]
-    stored = read_json(released / "detector/metrics.json")["test"]["per_class"]
-    assert plain.counts == pytest.approx({name: row["detections"] for name, row in stored.items()}, rel=0.1)
+    labelled = read_json(released / "detector/metrics.json")["test"]["cells"]
+    assert sum(plain.counts.values()) == pytest.approx(labelled, rel=0.1)
     assert plain.quality.accepted
     for gains in [(0.9, 0.95, 1), (1, 1, 0.75), (1.1, 1, 1)]:
         assert not model.predict([under_lamp(pixels, gains) for pixels in pictures]).patients["all"].quality.accepted

@@ -25,9 +25,10 @@ def make_deployable(run: RunFolder, spec: ModelSpec, dataset: Dataset, validated
             from bench.workflows.precision_trial import try_bf16
 
             export(run, spec, True, run.graph, Photo(image).crops([image.extent], spec.preprocessing.image_size))
-            try_bf16(run, spec, dataset.validation(), validated)
         except OSError:
             raise  # a full disk is the user's to mend
         except Exception as error:
             notes.append(f"No model.onnx, so `predict` will use torch. {first_line(error)}")
+        else:
+            try_bf16(run, spec, dataset.validation(), validated)
     return notes
