@@ -45,6 +45,6 @@ class HandcraftedFeatures(FittedClassifier):
 
 def _unpadded(pixels: np.ndarray) -> np.ndarray:
     """A training batch pads its smaller images, and that grey would be taken for stain."""
-    own = pixels != PAD_COLOUR
-    height, width = (len(np.trim_zeros(own.any(axis=axes), "b")) or None for axes in ((1, 2), (0, 2)))
+    is_picture = pixels != PAD_COLOUR
+    height, width = (len(np.trim_zeros(is_picture.any(axis=axes), "b")) or None for axes in ((1, 2), (0, 2)))
     return np.ascontiguousarray(pixels[:height, :width])

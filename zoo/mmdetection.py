@@ -82,8 +82,8 @@ class MMDetector(Detector):
             if (settings := getattr(module, "test_cfg", None)) is not None and "RPN" not in type(module).__name__:
                 settings.update(score_thr=limits.score_floor, max_per_img=most)
                 settings.update(nms_pre=4 * limits.max_detections)
-        found = [each.pred_instances for each in self._run(self.detector.predict, images, _samples(images))]
-        return [(each.bboxes, each.scores, each.labels) for each in found]
+        found = [image.pred_instances for image in self._run(self.detector.predict, images, _samples(images))]
+        return [(image.bboxes, image.scores, image.labels) for image in found]
 
     def _run(self, method: Any, images: Tensor, samples: list[Any]) -> Any:
         with torch.autocast(images.device.type, enabled=False):  # many of its heads are unsafe in 16 bits

@@ -37,8 +37,8 @@ class Shallow(nn.Module):
         return logits
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
-        for name, own in list(self.named_buffers()):  # their shapes are known only after a fit
-            setattr(self, name, own.new_empty(state.get(prefix + name, own).shape))
+        for name, buffer in list(self.named_buffers()):  # their shapes are known only after a fit
+            setattr(self, name, buffer.new_empty(state.get(prefix + name, buffer).shape))
         super()._load_from_state_dict(state, prefix, *rest)
 
     def _fit(self, features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
@@ -110,12 +110,12 @@ class SvmEnsemble(Shallow):
         metrics = np.zeros((self.members, features.shape[1]))
         weights, offsets = np.zeros((self.members, len(features), len(pairs))), np.zeros((self.members, len(pairs)))
         for member in range(self.members):
-            own = torch.randperm(features.shape[1])[:count].numpy()
-            metrics[member, own] = self.gamma / count
+            columns = torch.randperm(features.shape[1])[:count].numpy()
+            metrics[member, columns] = self.gamma / count
             for column, (first, second) in enumerate(pairs):
                 rows = np.flatnonzero((labels == first) | (labels == second))
                 svm = SVC(C=self.c, gamma=self.gamma / count, class_weight="balanced")
-                svm.fit(features[np.ix_(rows, own)], labels[rows] == first)
+                svm.fit(features[np.ix_(rows, columns)], labels[rows] == first)
                 weights[member, rows[svm.support_], column] = svm.dual_coef_[0]
                 offsets[member, column] = svm.intercept_[0]
         used = weights.any(axis=(0, 2))

@@ -50,7 +50,7 @@ class _FeaturePyramid(nn.Module):
         self.out_channels = width
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        return self.pyramid(OrderedDict((str(level), each) for level, each in enumerate(self.body(images))))
+        return self.pyramid(OrderedDict((str(level), features) for level, features in enumerate(self.body(images))))
 
 
 class _TorchvisionDetector(Detector):
@@ -77,7 +77,7 @@ class _TorchvisionDetector(Detector):
             self.detector.rpn._post_nms_top_n["testing"] = limits.max_detections
         else:
             self.detector.topk_candidates = 4 * limits.max_detections
-        return [(each["boxes"], each["scores"], each["labels"] - int(self.two_stage)) for each in self._run(images)]
+        return [(found["boxes"], found["scores"], found["labels"] - int(self.two_stage)) for found in self._run(images)]
 
     def _run(self, images: Tensor, cells: list[dict[str, Tensor]] | None = None) -> Any:
         device = images.device.type

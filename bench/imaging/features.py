@@ -32,12 +32,12 @@ def cell_features(pixels: np.ndarray, cell: Cell) -> Features:
 
     groups = {"nucleus": shape(nucleus, side), "cell": shape(whole, side) | _proportions(nucleus, whole)}
     for name, mask in parts.items():
-        own = _statistics(colours[mask]) | _co_occurrence(density[..., 1], mask)
+        measures = _statistics(colours[mask]) | _co_occurrence(density[..., 1], mask)
         for radius, pattern in patterns.items():
             shares = np.bincount(pattern[mask], minlength=10) / max(1, mask.sum())
-            own |= {f"lbp{radius}_{code}": share for code, share in enumerate(shares.tolist())}
-        own |= {f"wavelet{level}": _log_mean(detail[mask]) for level, detail in enumerate(details, start=1)}
-        groups[name] = groups.get(name, {}) | own
+            measures |= {f"lbp{radius}_{code}": share for code, share in enumerate(shares.tolist())}
+        measures |= {f"wavelet{level}": _log_mean(detail[mask]) for level, detail in enumerate(details, start=1)}
+        groups[name] = groups.get(name, {}) | measures
     return {f"{part}_{name}": float(value) for part, values in groups.items() for name, value in values.items()}
 
 

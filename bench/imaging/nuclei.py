@@ -91,8 +91,8 @@ def _central(mask: np.ndarray, unit: float) -> np.ndarray:
     off_centre = np.linalg.norm(centres - np.array(mask.shape[::-1]) / 2, axis=1) / (100 * unit)
     main = int(np.argmax(np.log(area) - 20 * off_centre**2))
     near = np.linalg.norm(centres - centres[main], axis=1) < 3.5 * np.sqrt(area[main] / np.pi) + 5 * unit
-    own = near & (area > 0.08 * area[main]) & (off_centre <= max(0.33, off_centre[main]))
-    return np.append(False, own).take(np.asarray(pieces, np.int32))
+    lobes = near & (area > 0.08 * area[main]) & (off_centre <= max(0.33, off_centre[main]))
+    return np.append(False, lobes).take(np.asarray(pieces, np.int32))
 
 
 def _whole_cell(density: np.ndarray, nucleus: np.ndarray, reach: np.ndarray, unit: float) -> np.ndarray:

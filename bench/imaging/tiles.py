@@ -15,13 +15,15 @@ _SAME_CELL = 0.5  # of the smaller box lies in the other; a tile's edge may have
 
 class Tile(NamedTuple):
     region: Region
-    own: tuple[float, float, float, float]  # where its detections count: to a little past the middle of each overlap
+    territory: tuple[
+        float, float, float, float
+    ]  # where its detections count: to a little past the middle of each overlap
 
     def claims(self, found: Detections) -> Detections:
         """Those that count, moved from the tile's pixels to the image's."""
         moved = found.moved(self.region[:2])
         middle = centres(moved.xyxy)
-        return moved.where(contains(np.array(self.own), middle))
+        return moved.where(contains(np.array(self.territory), middle))
 
 
 def tile_grid(size: tuple[int, int], side: int, overlap: int, whole_tiles: bool = True) -> list[Tile]:
@@ -43,7 +45,7 @@ def _spans(length: int, side: int, overlap: int, whole_tiles: bool) -> list[tupl
 def merge_seams(per_tile: Sequence[Detections]) -> Detections:
     """By falling score. Within one tile, the model has already told neighbours apart."""
     found = Detections.joined(per_tile)
-    tile = np.repeat(np.arange(len(per_tile)), [len(each.scores) for each in per_tile])
+    tile = np.repeat(np.arange(len(per_tile)), [len(found_in_tile.scores) for found_in_tile in per_tile])
     order = np.argsort(-found.scores, kind="stable")
     found, tile = found.where(order), tile[order]
     if len(np.unique(tile)) < 2:

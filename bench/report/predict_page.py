@@ -102,7 +102,7 @@ def _title(roles: Roles) -> str:
 
 
 def _patient_notes(patient: PatientResult) -> list[str]:
-    notes = []
+    notes = [] if patient.settled else [f"{settledness(patient)}."]
     if patient.quality and (warning := patient.quality.warning()):
         notes.append(warning)
     if patient.copies:
@@ -122,7 +122,7 @@ def _patient_table(roles: Roles, patients: Mapping[str, PatientResult]) -> Table
                 photos if patient.complete else f"{photos}, incomplete",
                 *map(number, patient.counts.values()),
                 *([percent(marrow.share, marrow.interval), call_of(marrow)] if marrow else []),
-                settledness(patient),
+                settledness(patient) if patient.settled else "not settled",
                 _PREPARATIONS[patient.quality.verdict] if patient.quality else "not checked",
             ]
         )

@@ -66,10 +66,10 @@ class DetectionRecords:
         cells = np.bincount(cell_classes, minlength=len(self.classes))
         curves = np.full((len(IOU_LEVELS), len(self.classes), len(RECALL_LEVELS)), np.nan)
         for k in np.flatnonzero(cells):
-            own = self._of_class[k]
-            own = own if images is None else own[images[matches.found_image[own]]]
+            detections = self._of_class[k]
+            detections = detections if images is None else detections[images[matches.found_image[detections]]]
             for level in range(len(IOU_LEVELS)):
-                hit = matches.claimed[level, own[~matches.ignored[level, own]]] >= 0
+                hit = matches.claimed[level, detections[~matches.ignored[level, detections]]] >= 0
                 ranks = np.flatnonzero(hit) + 1
                 hits = np.arange(1, len(ranks) + 1)
                 best_from_here = np.maximum.accumulate(np.append(hits / ranks, 0)[::-1])[::-1]
@@ -79,11 +79,16 @@ class DetectionRecords:
     def running_counts(self, class_index: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
         """Each distinct score, falling, with the hits and detections that it keeps as a threshold; and the cells."""
         matches = self.matches
-        own = slice(None) if class_index is None else self._of_class[class_index]
+        detections = slice(None) if class_index is None else self._of_class[class_index]
         cells = len(matches.cells) if class_index is None else np.count_nonzero(matches.cells.classes == class_index)
-        scores = matches.found.scores[own]
+        scores = matches.found.scores[detections]
         last = np.diff(scores, append=-np.inf) != 0
-        return scores[last], np.cumsum(self.gain[own])[last], np.cumsum(~self.ignored[own])[last], int(cells)
+        return (
+            scores[last],
+            np.cumsum(self.gain[detections])[last],
+            np.cumsum(~self.ignored[detections])[last],
+            int(cells),
+        )
 
     def f1_curve(self, class_index: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         scores, hits, found, cells = self.running_counts(class_index)
@@ -139,16 +144,16 @@ class DetectionRecords:
 
     def _weighted_ap(self, k: int, weights: np.ndarray, group: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """AP by IoU level and row. The curve is cut into a few stretches, so that all rows take one matrix product."""
-        matches, own = self.matches, self._of_class[k]
-        hit, ignored = matches.claimed[:, own] >= 0, matches.ignored[:, own]
-        own_group = group[matches.found_image[own]]
+        matches, detections = self.matches, self._of_class[k]
+        hit, ignored = matches.claimed[:, detections] >= 0, matches.ignored[:, detections]
+        group_of_detection = group[matches.found_image[detections]]
         ends = np.flatnonzero(hit.any(axis=0))
         if len(ends) > _RESAMPLED_CURVE_POINTS:
             ends = ends[np.linspace(0, len(ends) - 1, _RESAMPLED_CURVE_POINTS).round().astype(int)]
-        stretch = np.searchsorted(ends, np.arange(len(own)))
+        stretch = np.searchsorted(ends, np.arange(len(detections)))
 
         def running_total(keep: np.ndarray | slice) -> np.ndarray:
-            table = count_table(stretch[keep], own_group[keep], (len(ends) + 1, weights.shape[1]))
+            table = count_table(stretch[keep], group_of_detection[keep], (len(ends) + 1, weights.shape[1]))
             return table[:-1].astype(np.float32).cumsum(axis=0) @ weights.T
 
         everything = running_total(slice(None))

@@ -47,8 +47,8 @@ def _assign(output: HeadOutput, targets: Targets) -> tuple[Tensor, Tensor]:
     inside = inside_x & inside_y & (targets.classes >= 0)[..., None]
 
     overlap = complete_iou(cells, output.boxes[:, None]).clamp(min=0) * inside
-    own_class = targets.classes.clamp(min=0)[..., None].expand_as(overlap)
-    alignment = output.class_logits.sigmoid().sqrt().transpose(1, 2).gather(1, own_class) * overlap.square() ** 3
+    cell_class = targets.classes.clamp(min=0)[..., None].expand_as(overlap)
+    alignment = output.class_logits.sigmoid().sqrt().transpose(1, 2).gather(1, cell_class) * overlap.square() ** 3
     best = alignment.topk(min(_ANCHORS_PER_CELL, alignment.shape[-1]), dim=-1, sorted=False).indices
     chosen = torch.zeros_like(inside).scatter(-1, best, True) & inside
 

@@ -74,7 +74,7 @@ class YoloV8(_Yolo):
                 Path(name) if isinstance(pretrained, str) else fetch_coco_weights(scale)
             )
         self.copy_matching(state)
-        body = {key: own.shape for key, own in self.state_dict().items() if not key.startswith("head.classes")}
+        body = {key: tensor.shape for key, tensor in self.state_dict().items() if not key.startswith("head.classes")}
         if any(key not in state or state[key].shape != shape for key, shape in body.items()):
             raise UserError(f"{name}: is not a YOLOv8{scale} detector. Choose the model of its size, or other weights.")
         coco = pretrained is True or (len(class_names) == 80 and class_names[0] == "person")

@@ -93,7 +93,7 @@ async function send() {
         if (![400, 413, 415, 422].includes(error.status)) throw error;
         return {refused: error.message};
       });
-      await change(photo.id, own => own?.cells ? own : own && {...own, ...answer, model: model.digest});
+      await change(photo.id, stored => stored?.cells ? stored : stored && {...stored, ...answer, model: model.digest});
       await show();
     }
   } finally {
