@@ -23,6 +23,7 @@ from bench.core.parallel import core_count
 from bench.runs.folder import RunFolder
 from bench.training.augment import Augmenter
 from bench.training.callbacks import History, LastCheckpoint, LastingEarlyStopping, LoaderUpdater, ValidationSchedule
+from bench.training.core_sharing import CoreSharing
 from bench.training.hardware import checked_devices, device_of, precision_of
 from bench.training.loader import Batches, BatchPlan, Epochs, growing_sides
 from bench.training.module import Learner
@@ -127,6 +128,7 @@ def _make_trainer(settings: TrainSettings, epochs: Epochs, history: History, one
                 LoaderUpdater(epochs, history),
                 Progress(history, costs),
                 LastCheckpoint(history.run, history),
+                *([CoreSharing()] if device == "cpu" and devices == 1 else []),
             ],
             plugins=[_PlainCheckpoints(), LightningEnvironment()],  # inside a Slurm job too, the sweep is Hydra's
             logger=logger or False,

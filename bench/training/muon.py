@@ -1,5 +1,6 @@
 """Muon (Jordan et al. 2024) for convolutions and matrices, and AdamW for the rest."""
 
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -25,31 +26,43 @@ class Muon(torch.optim.AdamW):
         with torch.enable_grad():
             loss = closure() if closure else None
         for group in self.param_groups:
+            by_shape = defaultdict(list)  # one call for many small matrices costs little more than for one
             for parameter in group["params"]:
                 if parameter.grad is not None and suits_muon(parameter):
-                    self._update(parameter, parameter.grad, group["lr"], group["weight_decay"])
-                    parameter.grad = None  # AdamW passes over it
+                    by_shape[parameter.shape].append(parameter)
+            for parameters in by_shape.values():
+                self._update(parameters, group["lr"], group["weight_decay"])
         torch.optim.AdamW.step(self)
         return loss
 
-    def _update(self, parameter: Tensor, gradient: Tensor, lr: float, decay: float) -> None:
-        state = self.state[parameter]
+    def _update(self, parameters: list[Tensor], lr: float, decay: float) -> None:
+        channels_last_shape = parameters[0].movedim(1, -1).shape
+        directions = parameters[0].new_empty((len(parameters), *channels_last_shape), dtype=self.iteration_type)
+        for direction, parameter in zip(directions, parameters, strict=True):
+            direction.copy_(self._look_ahead(parameter).movedim(1, -1))
+        with torch.autocast(directions.device.type, enabled=False):
+            updates = _orthogonal(directions.flatten(2))
+        step = lr * _ADAM_RMS * max(updates.shape[1:]) ** 0.5
+        for parameter, update in zip(parameters, updates.float(), strict=True):
+            parameter.mul_(1 - lr * decay).sub_(update.reshape(channels_last_shape).movedim(-1, 1), alpha=step)
+
+    def _look_ahead(self, parameter: Tensor) -> Tensor:
+        """Nesterov's momentum. It takes the gradient away, so that AdamW passes over this parameter."""
+        state, gradient = self.state[parameter], parameter.grad
+        assert gradient is not None
+        parameter.grad = None
         if not state:
             state |= {"momentum": torch.zeros_like(parameter), "step": torch.zeros(())}
-        ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM).movedim(1, -1)
-        with torch.autocast(parameter.device.type, enabled=False):
-            update = _orthogonal(ahead.flatten(1), self.iteration_type)
-        step = lr * _ADAM_RMS * max(update.shape) ** 0.5
-        parameter.mul_(1 - lr * decay).sub_(update.reshape(ahead.shape).movedim(-1, 1), alpha=step)
+        return gradient.lerp_(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
 
 
-def _orthogonal(matrix: Tensor, dtype: torch.dtype) -> Tensor:
-    """Newton–Schulz iterations bring all singular values near 1."""
-    tall = len(matrix) > matrix.shape[1]
-    wide = ((matrix.T if tall else matrix) / (matrix.norm() + 1e-12)).to(dtype)
+def _orthogonal(matrices: Tensor) -> Tensor:
+    """Newton–Schulz iterations bring all singular values of each matrix near 1."""
+    is_tall = matrices.shape[1] > matrices.shape[2]
+    wide = (matrices.mT if is_tall else matrices) / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
     for _ in range(_ITERATIONS):
-        gram = wide @ wide.T
-        wide = torch.addmm(
-            wide, torch.addmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2]), wide, beta=_QUINTIC[0]
-        )
-    return wide.T if tall else wide
+        gram = wide @ wide.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2])
+        polynomial.diagonal(dim1=1, dim2=2).add_(_QUINTIC[0])
+        wide = polynomial @ wide
+    return wide.mT if is_tall else wide

@@ -22,6 +22,7 @@ from bench.runs.folder import RunFolder
 from bench.runs.record import Training
 from bench.scoring.metrics import Metrics
 from bench.scoring.scorer import Evaluation, evaluate
+from bench.training.core_sharing import restoring_threads
 from bench.training.hardware import device_of
 from bench.training.loop import Fitted, fit
 from bench.training.preparation import check_task, check_trainable, choose_geometry, make_model
@@ -49,7 +50,7 @@ def train(
         if run.finished:
             say(f"{run.path} is already finished; nothing was changed.")
             return run.read_metrics()
-        with tracking(settings, run) as logger:
+        with restoring_threads(), tracking(settings, run) as logger:
             evaluation = _train(settings, with_inherited_leaks(dataset, settings), run, command, logger, out_of_fold)
             if logger:
                 _log_results(logger, evaluation)
