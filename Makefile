@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install install-dev
+.PHONY: demo test gpu lint install install-dev
 
 demo: install
 	$(BIN)/python -m bench
 
 test: install-dev
 	$(BIN)/pytest -n 2
+
+gpu: install-dev
+	$(BIN)/pytest tests/test_gpu.py -k on_the_gpu
+	$(BIN)/python perf/training.py $${BENCH_DATA:-data} runs/gpu-$$(date +%s) --plan gpu --seeds 1
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -5,13 +5,11 @@ import math
 import shutil
 
 import cv2
-import msgspec
 import numpy as np
 import tifffile
-from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
 
-from bench.config.paths import CONF
+from bench.config.invocation import compose
+from bench.core.files import typed
 from bench.data.loading import load_dataset
 from bench.data.settings import DataSource
 from bench.imaging.photo import Photo
@@ -22,9 +20,8 @@ DENSE_AT, DENSE_MM2, DENSE_MITOSES = (0.68, 0.37), 1.0, 60
 
 
 def dataset(name, root):
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        config = OmegaConf.to_container(compose("audit", [f"dataset={name}", f"data_root={root}"]), resolve=True)
-    return load_dataset(msgspec.convert(config, DataSource))
+    config = compose("audit", [f"dataset={name}", f"data_root={root}"]).config
+    return load_dataset(typed(config, DataSource))
 
 
 def write_photos(bccd, folder, count, distinct=24):
@@ -55,7 +52,7 @@ def write_photos(bccd, folder, count, distinct=24):
 
 
 def resized_run(run, folder, image_size):
-    """The same weights at another input size."""
+    """The same weights at another input size. They keep the precision trial of their own size."""
     shutil.copytree(run, folder, ignore=shutil.ignore_patterns("checkpoints"))
     spec = json.loads((folder / "model.json").read_text())
     spec["preprocessing"]["image_size"] = image_size

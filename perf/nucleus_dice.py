@@ -16,7 +16,7 @@ from bench.core.dataset import ImageRef, Sample
 from bench.imaging.decode import decode, describe, resize
 from bench.imaging.features import cell_features
 from bench.imaging.nuclei import segment
-from bench.scoring.bootstrap import Resampling
+from bench.scoring.bootstrap import Resampling, Trials
 
 SIZE = 224
 
@@ -41,7 +41,8 @@ def main(root):
         files = sorted(folder.glob("*.bmp"))
         scores = np.array([dice(file) for file in files])
         resampling = Resampling([Sample(file.name, ImageRef(file, (1, 1))) for file in files], 1000)
-        low, high = resampling.interval(scores.mean(), resampling.weights[:, resampling.group] @ scores / len(files))
+        resampled = resampling.weights[:, resampling.group] @ scores / len(files)
+        low, high = resampling.interval(scores.mean(), resampled, Trials(len(files), is_share=False))
         print(
             f"{folder.name}: Dice {scores.mean():.3f} [{low:.3f}, {high:.3f}]; even-numbered {scores[1::2].mean():.3f}"
         )

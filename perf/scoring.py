@@ -76,9 +76,9 @@ def main(folder, images):
         seconds, printed = timed(folder, "-c", imports + EVALUATE, repeats=1 if name == "pycocotools" else 3)
         print(f"| {name} | {seconds:.2f} | {float(printed.split()[-1]):.6f} |")
     for resamples in (1000, 0):
-        keys = ["predictions=results.json", "truth=truth.json", "out=.", f"protocol.resamples={resamples}"]
+        keys = ["predictions=results.json", "truth=truth.json", f"out={resamples}", f"protocol.resamples={resamples}"]
         seconds, _ = timed(folder, "-m", "bench", "score", *keys)
-        score = json.loads((folder / "metrics.json").read_text())["test"]["map"]
+        score = json.loads((folder / f"{resamples}/metrics.json").read_text())["test"]["map"]
         print(f"| `score protocol.resamples={resamples}` | {seconds:.2f} | {score:.6f} |")
         started = time.perf_counter()
         truth = read_truth(folder / "truth.json", "test")

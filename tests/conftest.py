@@ -1,7 +1,9 @@
 import os
 
 os.environ |= {"YOLO_OFFLINE": "1", "HF_HUB_OFFLINE": "1", "WANDB_ERROR_REPORTING": "false", "OMP_NUM_THREADS": "1"}
-os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests compare weights bit for bit
+# The tests compare weights bit for bit, so only those of test_gpu.py see a GPU.
+os.environ.setdefault("GPUS_FOR_TESTS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 from pathlib import Path
 

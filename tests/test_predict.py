@@ -54,7 +54,10 @@ def test_the_authors_counts_give_their_table_and_their_wrong_call_is_unsettled()
 
 @pytest.mark.parametrize("engine", ["openvino", "torch"])
 def test_predictions_are_those_that_the_run_was_scored_on(detector_run, photos, engine):
-    model, stored = cellbench.load(detector_run, engine=engine, precision=32), RunFolder(detector_run).read_predictions()["test"]
+    model, stored = (
+        cellbench.load(detector_run, engine=engine, precision=32),
+        RunFolder(detector_run).read_predictions()["test"],
+    )
     results = model.predict(photos)
     assert sum(results.patients["all"].counts.values()) > 30
     for photo, result in zip(photos, results.photos, strict=True):

@@ -1,0 +1,89 @@
+"""bfloat16 is used only where it is native and does no harm, and a busy CPU gets fewer threads."""
+
+import shutil
+
+import numpy as np
+import pytest
+import timm
+import torch
+from helpers import QUICK, folder_of, read_json, settings, write
+
+import bench as cellbench
+from bench.inference.engines.openvino_backend import has_bf16, source_digest
+from bench.inference.precision import wants_bf16
+from bench.runs.folder import RunFolder
+from bench.training import hardware
+from bench.training.callbacks import History
+from bench.training.core_sharing import threads_beside
+from bench.training.cpu_kernels import QuickDepthwise
+
+
+@pytest.mark.parametrize(("is_native", "expected"), [(True, "bf16-mixed"), (False, "32-true")])
+def test_the_default_follows_the_cpu(monkeypatch, is_native, expected):
+    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: is_native)
+    assert hardware.precision_of(settings().trainer) == expected
+    assert hardware.precision_of(settings("trainer.precision=32").trainer) == "32-true"
+
+
+def test_a_run_resumes_on_another_kind_of_cpu(bench, smears, tmp_path, monkeypatch):
+    keys, start = (
+        [*smears, *QUICK, "trainer.max_epochs=2", "trainer.optimizer=muon", f"out={tmp_path}"],
+        History.on_train_epoch_start,
+    )
+
+    def stop_in_the_second_epoch(history, trainer, learner):
+        if trainer.current_epoch:
+            raise KeyboardInterrupt
+        start(history, trainer, learner)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(History, "on_train_epoch_start", stop_in_the_second_epoch)
+        patch.setattr(hardware, "cpu_has_bf16", lambda: True)
+        bench(*keys, fails=True)
+    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: False)
+    assert "Resuming" in bench(*keys)
+    assert read_json(tmp_path / "run.json")["training"]["precision"] == "32-true"
+
+
+def test_steering_the_kernels_keeps_the_gradients():
+    torch.manual_seed(0)
+    block = timm.create_model("mobilenetv2_100").blocks[1][0].eval()
+    features = torch.randn(2, 16, 20, 20)
+    plain = torch.autograd.grad(block(features).square().sum(), block.conv_dw.weight)[0]
+    with torch.autocast("cpu"), QuickDepthwise():
+        loss = block(features).float().square().sum()
+    steered = torch.autograd.grad(loss, block.conv_dw.weight)[0]
+    assert torch.cosine_similarity(plain.flatten(), steered.flatten(), dim=0) > 0.999
+
+
+def test_only_a_passed_trial_of_these_very_weights_allows_bf16(detector_run, tmp_path):
+    run = RunFolder(shutil.copytree(detector_run, tmp_path / "run"))
+    digest = source_digest(run.read_spec(), run.weights)
+    run.precision_trial.unlink(missing_ok=True)
+    assert [wants_bf16(choice, run, digest) for choice in ("auto", 32, "bf16")] == [False, False, True]
+    for graph, passed in [(digest, True), (digest, False), ("other", True)]:
+        write(
+            run.precision_trial,
+            {"format": 1, "graph": graph, "images": 9, "scores": {}, "counts": {}, "passed": passed},
+        )
+        assert wants_bf16("auto", run, digest) == (passed and graph == digest)
+        assert not wants_bf16(32, run, digest)
+
+
+@pytest.mark.skipif(not has_bf16(), reason="needs a CPU with bfloat16")
+def test_boxes_are_decoded_in_32_bits(detector_run, smears):
+    """In bfloat16, coordinates past 128 would all be whole numbers."""
+    photos = sorted((folder_of(smears) / "images/test").iterdir())
+    exact, quick = (
+        cellbench.load(detector_run, precision=choice).predict(photos).to_dataframe() for choice in (32, "bf16")
+    )
+    nearest = np.abs(exact.x2.to_numpy()[:, None] - quick.x2.to_numpy()).min(axis=1)
+    assert len(quick) == pytest.approx(len(exact), abs=3)
+    assert (np.median(nearest) < 0.3, list(exact.score) != list(quick.score)) == (True, True)
+    on_the_models_grid = quick.x2[quick.x2 > 310] * 160 / 384
+    assert np.abs(on_the_models_grid - on_the_models_grid.round()).max() > 0.2
+
+
+def test_threads_give_way_to_other_programs_but_not_to_noise():
+    assert [threads_beside(busy, 2, 2) for busy in (0, 0.3, 1, 2)] == [2, 2, 1, 1]
+    assert [threads_beside(busy, 16, 8) for busy in (0, 8, 12)] == [8, 8, 4]
