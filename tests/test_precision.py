@@ -15,7 +15,7 @@ from bench.runs.folder import RunFolder
 from bench.training import hardware
 from bench.training.callbacks import History
 from bench.training.core_sharing import threads_beside
-from bench.training.cpu_kernels import QuickDepthwise
+from bench.training.cpu_kernels import SoundKernels
 
 
 @pytest.mark.parametrize(("is_native", "expected"), [(True, "bf16-mixed"), (False, "32-true")])
@@ -50,10 +50,18 @@ def test_steering_the_kernels_keeps_the_gradients():
     block = timm.create_model("mobilenetv2_100").blocks[1][0].eval()
     features = torch.randn(2, 16, 20, 20)
     plain = torch.autograd.grad(block(features).square().sum(), block.conv_dw.weight)[0]
-    with torch.autocast("cpu"), QuickDepthwise():
+    with torch.autocast("cpu"), SoundKernels():
         loss = block(features).float().square().sum()
     steered = torch.autograd.grad(loss, block.conv_dw.weight)[0]
     assert torch.cosine_similarity(plain.flatten(), steered.flatten(), dim=0) > 0.999
+
+
+def test_a_map_that_is_one_position_wide_gets_the_right_gradient():
+    layer, features = torch.nn.Conv2d(64, 64, 3, stride=2, padding=1), torch.randn(2, 64, 2, 1)
+    plain = torch.autograd.grad(layer(features).sum(), layer.weight)[0]
+    with torch.autocast("cpu"), SoundKernels():
+        loss = layer(features).sum()
+    torch.testing.assert_close(torch.autograd.grad(loss, layer.weight)[0], plain)
 
 
 def test_only_a_passed_trial_of_these_very_weights_allows_bf16(detector_run, tmp_path):

@@ -185,8 +185,8 @@ def test_a_classifier_names_whole_images_or_a_detectors_cells(bench, detector_ru
     assert "lie outside folders" in (tmp_path / "b/report.html").read_text()  # the detector's own check passes
     alone = cellbench.load(detector_run).predict(photos).patients["all"].counts
     assert (list(shares), sum(each["count"] for each in shares.values())) == (
-        ["large", "lobed", "small"],
-        alone["non_plasma_cell"],
+        ["large", "lobed", "small", "plasma_cell"],
+        sum(alone.values()),
     )
 
 

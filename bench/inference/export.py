@@ -22,6 +22,7 @@ from bench.inference.engines.torch_backend import TorchBackend, load_model
 from bench.inference.pipelines.whole_image import WholeImage
 from bench.runs.folder import RunFolder
 from zoo.base import Detector, Model
+from zoo.registry import family_class
 
 _OPSET = 17
 _SCORE_TOLERANCE = 1e-3
@@ -53,9 +54,9 @@ class _Graph(torch.nn.Module):
 
 def export(run: RunFolder, spec: ModelSpec, trust: bool, target: Path, pictures: Sequence[np.ndarray]) -> Agreement:
     """`pictures` are at the model's size. Nothing is written unless the graph gives what torch gives on them."""
-    model = load_model(run, spec, trust).eval()
-    if not model.exportable:
+    if not family_class(spec.family, trust).exportable:
         raise NotExportableError(f"{run.path}: {spec.name} cannot be exported to ONNX. `predict` runs it in torch.")
+    model = load_model(run, spec, trust).eval()
     graph = onnx.load_from_string(_traced(model, spec))
     described = {
         "classes": msgspec.json.encode(spec.classes).decode(),

@@ -69,7 +69,7 @@ class DetectionRecords:
             detections = self._of_class[k]
             detections = detections if images is None else detections[images[matches.found_image[detections]]]
             for level in range(len(IOU_LEVELS)):
-                hit = matches.claimed[level, detections[~matches.ignored[level, detections]]] >= 0
+                hit = matches.claimed[level].take(detections)[~matches.ignored[level].take(detections)] >= 0
                 ranks = np.flatnonzero(hit) + 1
                 hits = np.arange(1, len(ranks) + 1)
                 best_from_here = np.maximum.accumulate(np.append(hits / ranks, 0)[::-1])[::-1]
@@ -145,7 +145,7 @@ class DetectionRecords:
     def _weighted_ap(self, k: int, weights: np.ndarray, group: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """AP by IoU level and row. The curve is cut into a few stretches, so that all rows take one matrix product."""
         matches, detections = self.matches, self._of_class[k]
-        hit, ignored = matches.claimed[:, detections] >= 0, matches.ignored[:, detections]
+        hit, ignored = matches.claimed.take(detections, axis=1) >= 0, matches.ignored.take(detections, axis=1)
         group_of_detection = group[matches.found_image[detections]]
         ends = np.flatnonzero(hit.any(axis=0))
         if len(ends) > _RESAMPLED_CURVE_POINTS:
@@ -159,7 +159,7 @@ class DetectionRecords:
         everything = running_total(slice(None))
         ap = np.zeros((len(IOU_LEVELS), len(weights)))
         for level in np.flatnonzero(hit.any(axis=1)):
-            hits = running_total(hit[level])
+            hits = running_total(np.flatnonzero(hit[level]))
             found = everything - running_total(ignored[level]) if ignored[level].any() else everything
             best_from_here = np.maximum.accumulate((hits / np.maximum(found, 1))[::-1], axis=0)[::-1]
             levels_reached = np.floor(hits * (100 / np.maximum(cells, 1)).astype(np.float32) + 1e-4) + 1

@@ -22,7 +22,8 @@ class Pairs(NamedTuple):
     iou: np.ndarray
 
     def where(self, keep: np.ndarray) -> "Pairs":
-        return Pairs(self.detection[keep], self.cell[keep], self.iou[keep])
+        keep = np.flatnonzero(keep) if keep.dtype == bool else keep  # positions are several times faster than a mask
+        return Pairs(self.detection.take(keep), self.cell.take(keep), self.iou.take(keep))
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,10 @@ def claim(pairs: Pairs, detection_count: int, cell_count: int) -> np.ndarray:
         position = np.arange(len(cell))
         first_for_cell = np.full(cell_count, len(cell))
         np.minimum.at(first_for_cell, cell, position)
-        final = (first_for_cell[cell] == position) & (np.diff(detection, prepend=-1) != 0)
+        final = np.flatnonzero((first_for_cell[cell] == position) & (np.diff(detection, prepend=-1) != 0))
         claimed[detection[final]] = cell[final]
         taken[cell[final]] = True
-        still_open = (claimed[detection] < 0) & ~taken[cell]
+        still_open = np.flatnonzero((claimed[detection] < 0) & ~taken[cell])
         detection, cell = detection[still_open], cell[still_open]
     return claimed
 
@@ -98,7 +99,7 @@ def overlapping_pairs(found: np.ndarray, found_image: np.ndarray, cells: np.ndar
     """At IoU ≥ 0.5 a box holds the other's centre."""
     chunks = []
     for detection, cell in centres_inside(found, found_image, cells, cell_image):
-        iou = box_iou(found[detection], cells[cell])
+        iou = box_iou(found.take(detection, axis=0), cells.take(cell, axis=0))
         chunks.append(Pairs(detection, cell, iou).where(iou >= IOU_LEVELS[0]))
     pairs = Pairs(*(np.concatenate(column) for column in zip(*chunks, strict=True)))
     return pairs.where(np.lexsort((-pairs.cell, -pairs.iou, pairs.detection)))  # COCO gives a tie to the later cell
@@ -119,11 +120,12 @@ def centres_inside(
     middles = (cells[order, 1] + cells[order, 3]) / 2
     by_image = np.argsort(found_image, kind="stable")  # neighbouring searches stay in the processor's cache
     for chunk in np.array_split(by_image, len(found) // _CHUNK + 1):
-        boxes, image = found[chunk], found_image[chunk]
+        boxes, image = found.take(chunk, axis=0), found_image[chunk]
         starts = np.searchsorted(positions, position(image, boxes[:, 0]) - 1e-9)
         stops = np.searchsorted(positions, position(image, boxes[:, 2]) + 1e-9)
         row, slot = _expand(starts, stops)
-        level = (middles[slot] >= boxes[row, 1] - 1e-6) & (middles[slot] <= boxes[row, 3] + 1e-6)
+        middle, top, bottom = middles.take(slot), (boxes[:, 1] - 1e-6).take(row), (boxes[:, 3] + 1e-6).take(row)
+        level = np.flatnonzero((middle >= top) & (middle <= bottom))
         yield chunk[row[level]], order[slot[level]]
 
 

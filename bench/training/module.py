@@ -20,7 +20,7 @@ from bench.inference.engines.model_input import as_input
 from bench.inference.engines.torch_backend import TorchBackend, channels_last
 from bench.inference.loading import predictor_of
 from bench.inference.predictor import Predictor
-from bench.training.cpu_kernels import QuickDepthwise, has_depthwise_layers
+from bench.training.cpu_kernels import NARROW_IMAGE, SoundKernels, has_depthwise_layers
 from bench.training.loader import Batch
 from bench.training.metric import ScorerMetric
 from bench.training.muon import Muon
@@ -63,8 +63,8 @@ class Learner(LightningModule):
         self._momenta = {norm: norm.momentum or 0 for norm in self.model.modules() if isinstance(norm, _BATCH_NORMS)}
         self._settled = max((1 / momentum for momentum in self._momenta.values() if momentum), default=0)
         self._trained = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
-        in_bf16_on_cpu = self.device.type == "cpu" and self.trainer.precision == "bf16-mixed"
-        self._steers_kernels = in_bf16_on_cpu and has_depthwise_layers(self.model)
+        self._is_bf16_on_cpu = self.device.type == "cpu" and self.trainer.precision == "bf16-mixed"
+        self._is_depthwise = has_depthwise_layers(self.model)
         self._compiled = None
         if self.trainer.world_size > 1:
             tune_process()
@@ -103,8 +103,8 @@ class Learner(LightningModule):
         with ExitStack() as modes:
             if self.trainer.world_size > 1:
                 modes.enter_context(SharedBatchNorm())
-            if self._steers_kernels:
-                modes.enter_context(QuickDepthwise())
+            if self._is_bf16_on_cpu and (self._is_depthwise or images.shape[-1] <= NARROW_IMAGE):
+                modes.enter_context(SoundKernels())
             return self.model.loss(images, targets)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:

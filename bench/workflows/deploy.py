@@ -1,7 +1,9 @@
 """What a run needs beyond its weights in order to be used: its graph, and its quality reference."""
 
+from contextlib import suppress
+
 from bench.core.dataset import Dataset
-from bench.core.errors import first_line
+from bench.core.errors import UserError, first_line
 from bench.core.model import ModelSpec
 from bench.core.predictions import Predictions
 from bench.imaging.photo import Photo
@@ -30,5 +32,6 @@ def make_deployable(run: RunFolder, spec: ModelSpec, dataset: Dataset, validated
         except Exception as error:
             notes.append(f"No model.onnx, so `predict` will use torch. {first_line(error)}")
         else:
-            try_bf16(run, spec, dataset.validation(), validated)
+            with suppress(RuntimeError, UserError):  # a graph that fails in bfloat16 stays in 32 bits
+                try_bf16(run, spec, dataset.validation(), validated)
     return notes

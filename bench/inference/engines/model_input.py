@@ -15,9 +15,7 @@ def as_input(pixels: Tensor, lamp: Colour | None) -> Tensor:
     """From (images, height, width, 3) to (images, 3, height, width) in 0…1; the memory stays channels-last."""
     if lamp is None:
         return (pixels.float() / 255).permute(0, 3, 1, 2)
-    # Row by row: a processor is slow to repeat a factor over only three numbers at a time.
-    levelled = pixels.flatten(2).float().mul_(_levelling(pixels, lamp)).clamp_(max=1)
-    return levelled.reshape(pixels.shape).permute(0, 3, 1, 2)
+    return (pixels.float() * _levelling(pixels, lamp)).clamp(max=1).permute(0, 3, 1, 2)
 
 
 def _levelling(pixels: Tensor, lamp: Colour) -> Tensor:
@@ -32,8 +30,9 @@ def _levelling(pixels: Tensor, lamp: Colour) -> Tensor:
     brightest = brightness.topk(_BRIGHTEST).indices[:, _GLINTS:, None].expand(-1, -1, 3)
     slide = colours.gather(1, brightest).mean(dim=1).clamp(min=1)
     gain = (slide.new_tensor(lamp) / slide).clamp(1 / _STRONGEST_GAIN, _STRONGEST_GAIN)
-    along_a_row = (_is_picture(rows, (1, 3))[:, :, None] * (gain[:, None] - 1) / 255).flatten(1)
-    return (_is_picture(columns, (2, 3))[:, :, None] * along_a_row[:, None]).add_(1 / 255)
+    # Whole rows at a time: a processor is slow to repeat a factor over only three numbers.
+    along_a_row = _is_picture(rows, (1, 3))[:, None, :, None] * (gain[:, None, None] - 1) / 255
+    return _is_picture(columns, (2, 3))[:, :, None, None] * along_a_row + 1 / 255
 
 
 def _is_picture(colours: Tensor, axes: int | tuple[int, int]) -> Tensor:
