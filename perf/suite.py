@@ -319,7 +319,13 @@ class Suite:
         )
         once = {
             "`list`": lambda: ["-m", "bench", "list"],
-            "`verify`, all boards": lambda: ["-m", "bench", "verify", data],
+            "`verify`, all boards": lambda: [
+                "-m",
+                "bench",
+                "verify",
+                f"boards={PEERS.parents[1] / 'leaderboards'}",
+                data,
+            ],
             "`test`, 400 cells": lambda: self.bench("test", f"run={self.run('mobilenetv2')}", "dataset=zheng", data),
             "`compare`, two runs": lambda: self.bench("compare", f"runs=[{svm},{self.run('mobilenetv2')}]", data),
             "`export`, YOLOv8n": lambda: self.bench("export", f"run={self.run('yolov8n')}", data),
