@@ -4,6 +4,7 @@ import io
 
 import cv2
 import numpy as np
+import pandas
 import pytest
 import tifffile
 from helpers import folder_of, make_cell_folders, make_yolo, read, read_csv, read_json, write, write_image
@@ -169,3 +170,19 @@ def test_a_file_of_another_format_is_named_as_such(tmp_path, reader, name, conte
     file = write(tmp_path / name, content)
     with pytest.raises(UserError, match=named):
         read(reader, file if reader == "coco" else tmp_path, "dataset.classes=[cell]")
+
+
+def test_a_spreadsheet_names_the_patients_and_other_headings_are_named(tmp_path):
+    names = [file.name for file in make_yolo(tmp_path).rglob("*.jpg")]
+    pandas.DataFrame({"File": names, "Patient": range(8)}).to_excel(tmp_path / "people.xlsx", index=False)
+    assert {sample.group for sample in read("yolo", tmp_path, "dataset.metadata=people.xlsx").samples} == set(
+        "01234567"
+    )
+    write(tmp_path / "people.csv", "bild,person\ntrain0.jpg,1\n")
+    with pytest.raises(UserError, match="bild"):
+        read("yolo", tmp_path, "dataset.metadata=people.csv")
+
+
+def test_a_float_tiff_is_read(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.full((40, 40, 3), 0.8, np.float32), photometric="rgb")
+    assert Photo.of(tmp_path / "a.tif").view(40).mean() == 204

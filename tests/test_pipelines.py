@@ -2,6 +2,7 @@
 
 import shutil
 
+import httpx
 import numpy as np
 import pytest
 from helpers import QUICK, folder_of, load, read_csv, read_json
@@ -10,6 +11,8 @@ import bench as cellbench
 from bench.cli.main import run
 from bench.core.predictions import Detections
 from bench.inference.pipelines.ensemble import fuse
+from bench.serve.listening import on_loopback
+from bench.serve.service import create_app
 
 
 @pytest.fixture(scope="module")
@@ -76,3 +79,10 @@ def test_a_cross_validation_predicts_but_is_never_scored_on_what_it_learnt(bench
 def test_runs_that_dont_fit_together_are_refused(bench, detector_run, svm_run, tmp_path):
     assert "task" in bench("combine", f"runs=[{detector_run},{svm_run}]", f"out={tmp_path / 'out'}", fails=True)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_combined_run_is_served(combined, smears):
+    photo, model = next((folder_of(smears) / "images/val").iterdir()), cellbench.load(combined / "two_stage")
+    with on_loopback(create_app(model)) as address:
+        answer = httpx.post(f"{address}/predict", files={"file": photo.read_bytes()}, trust_env=False).json()
+    assert sum(answer["counts"].values()) == len(model.predict(photo).photos[0].cells) > 0

@@ -1,11 +1,16 @@
 """No command replaces another result or a user's file, and the same command goes on after a kill."""
 
+import resource
 import shutil
 import stat
+import subprocess
+import sys
+from functools import partial
 
 import pytest
 import torch
-from helpers import QUICK, folder_of, read_json, write
+from helpers import QUICK, folder_of, read_csv, read_json, write
+from PIL import Image
 
 from bench.core.files import private_cache
 
@@ -85,3 +90,20 @@ def test_a_failed_export_does_not_lose_a_training(bench, smears, tmp_path, monke
 def test_the_cache_is_private(detector_run):
     folder = private_cache("graphs")
     assert 0o700 in {stat.S_IMODE(path.stat().st_mode) for path in (folder, folder.parent)}
+
+
+def test_one_huge_photo_loses_no_other_under_a_memory_cap(detector_run, smears, tmp_path):
+    photos = shutil.copytree(folder_of(smears) / "images/val", tmp_path / "P1")
+    Image.new("L", (15_000, 15_000), 220).save(photos / "huge.png", compress_level=1)
+    command = [
+        sys.executable,
+        "-m",
+        "bench",
+        "predict",
+        f"run={detector_run}",
+        f"source={photos}",
+        f"out={tmp_path / 'out'}",
+    ]
+    capped = partial(resource.setrlimit, resource.RLIMIT_DATA, (2 * 10**9,) * 2)
+    assert "Traceback" not in subprocess.run(command, capture_output=True, text=True, preexec_fn=capped).stderr
+    assert sum(not row["error"] for row in read_csv(tmp_path / "out/counts.csv")) >= 4

@@ -174,3 +174,35 @@ def test_real_slides(count, real_data, tmp_path):
     assert 0.3 < SearchedArea.of_tissue(skin)[0].mm2 < 0.8
     tcga = shutil.copy(real_data / "slides/tcga-cr-7395-01a-01-ts1.svs", tmp_path)
     assert "mpp=" in count(tcga, fails=True)
+
+
+def test_qupaths_classes_decide_what_is_searched_and_our_own_have_colours(count, slide, tmp_path):
+    def annotation(corners, **classification):
+        geometry = shapely.geometry.mapping(shapely.geometry.box(*corners))
+        return {"type": "Feature", "geometry": geometry, "properties": {"classification": classification}}
+
+    drawn = [
+        annotation((1000, 0, 2000, 1000), names=["Tumor", "Positive"]),
+        annotation((1470, 0, 1530, 1000), name="Ignore*"),
+        annotation((0, 0, 900, 1000), name="Stroma"),
+    ]
+    summary = count(slide, f"region={write(tmp_path / 'r.geojson', drawn)}")
+    assert (summary["mitoses"], summary["searched_annotations"]) == (12, {"Tumor: Positive": 1})
+    classes = [
+        feature["properties"].get("classification")
+        for feature in read_json(tmp_path / "out/mitoses.geojson")["features"]
+    ]
+    assert {len(classification["color"]) for classification in classes if classification} == {3}
+
+
+def test_an_ensemble_searches_a_slide(bench, spot_run, slide, tmp_path):
+    bench(
+        "combine",
+        f"runs=[{spot_run},{shutil.copytree(spot_run, tmp_path / 'twin')}]",
+        "trust=true",
+        f"out={tmp_path / 'both'}",
+    )
+    bench(
+        "slide", f"run={tmp_path / 'both'}", "trust=true", "model_mpp=2", f"source={slide}", f"out={tmp_path / 'out'}"
+    )
+    assert read_json(tmp_path / "out/summary.json")["mitoses"] == len(DENSE + SPARSE)
