@@ -129,7 +129,9 @@ def _scored(
     else:
         pipeline = Loader(settings.trust).load(run)
         predictions = {split: pipeline.predict(dataset.split(split)) for split in splits}
-    return dataset, predictions, evaluate(dataset, predictions, settings.protocol)
+    evaluation = evaluate(dataset, predictions, settings.protocol)
+    on_the_split = [note for note in runs[0].read_metrics().notes if note not in evaluation.metrics.notes]
+    return dataset, predictions, evaluation.noting(*on_the_split)
 
 
 def _held_out_labels(run: RunFolder, members: Sequence[RunFolder], data_root: str) -> Dataset:
