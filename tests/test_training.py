@@ -232,7 +232,7 @@ def score_a_share(rank, folder):
 
 def test_several_processes_score_each_sample_once(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.start_processes(score_a_share, (tmp_path,), 2, start_method="fork")
+    torch.multiprocessing.spawn(score_a_share, (tmp_path,), 2)
     assert [read_json(tmp_path / f"{rank}.json")["accuracy"] for rank in range(2)] == pytest.approx([2 / 3] * 2)
 
 
