@@ -1,4 +1,8 @@
 # @package _global_
-# Enough for the synthetic smears.
+# Enough for the synthetic smears. In so few steps, only Muon learns them well enough to hold under any lamp.
+image_size: 384
 trainer:
   max_epochs: 12
+  optimizer: muon
+  lr: 0.008
+  ema: 0.95
