@@ -230,9 +230,12 @@ def score_a_share(rank, folder):
     torch.distributed.destroy_process_group()
 
 
-def test_several_processes_score_each_sample_once(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.spawn(score_a_share, (tmp_path,), 2)
+def test_several_processes_score_each_sample_once(tmp_path):
+    program = "import sys, pathlib, test_training as t; t.score_a_share(int(sys.argv[1]), pathlib.Path(sys.argv[2]))"
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    commands = [[sys.executable, "-c", program, str(rank), tmp_path] for rank in range(2)]
+    ranks = [subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL) for command in commands]
+    assert [rank.wait(timeout=120) for rank in ranks] == [0, 0]
     assert [read_json(tmp_path / f"{rank}.json")["accuracy"] for rank in range(2)] == pytest.approx([2 / 3] * 2)
 
 
