@@ -30,7 +30,7 @@ def try_bf16(run: RunFolder, spec: ModelSpec, validation: Sequence[Sample], exac
     predictor = predictor_of(spec, backend)
     parts = in_threads(predictor.predict_batch, [[sample] for sample in samples])
     quick = Predictions(spec.task, spec.classes, {name: found for part in parts for name, found in part.items()})
-    exact = Predictions(spec.task, spec.classes, {name: exact.images[name] for name in quick.images})
+    exact = exact.only(quick.images)
     scores, quick_scores = (_scores(spec, samples, predictions) for predictions in (exact, quick))
     counts, quick_counts = (_counts(spec, samples, predictions) for predictions in (exact, quick))
     keeps_scores = all(scores[name] - quick_scores[name] <= _MOST_LOSS + 1e-9 for name in scores)
