@@ -12,6 +12,7 @@ import pytest
 from helpers import QUICK, REPOSITORY, coco_results, load, make_cell_folders, read_json, write
 
 from bench.cli.main import run
+from bench.config.invocation import Invocation
 from bench.leaderboard.privacy import public_command
 
 OUTSIDE = ["licence=MIT", "pretraining=nothing", "command=python /home/ada/work/train.py --fast"]
@@ -220,3 +221,8 @@ def test_a_skipped_board_is_named_as_not_checked(bench, tmp_path):
     keys = ["verify", f"boards={tmp_path / 'leaderboards'}", "board=atypia14", f"data_root={tmp_path}"]
     assert "could not be checked" in bench(*keys, fails=True)
     assert "atypia14: NOT CHECKED" in bench(*keys, "skip=[atypia14]")
+
+
+def test_an_entrys_command_keeps_its_config_dir():
+    typed = Invocation("train", ["model=tiny", "out='runs/a'"], "/home/ada/my_conf").command_line
+    assert public_command(typed) == "python -m bench --config-dir my_conf model=tiny"

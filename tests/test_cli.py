@@ -44,6 +44,7 @@ def test_paths_work_as_typed(name):
     [
         ("datset=bccd", "Did you mean dataset?"),
         ("trainer.max_epoch=1", "Did you mean trainer.max_epochs?"),
+        ("model=cascade trainer.class_weights=true", "Did you mean model.classifier_weight?"),
         ("model=yolov9", "yolov8n"),
         ("batch_size=0", "batch_size: Expected `int` >= 1"),
         ("protocol.iou=0.3", "iou must be one of"),

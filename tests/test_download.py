@@ -1,6 +1,8 @@
 import hashlib
 import http.server
 import io
+import os
+import stat
 import threading
 import zipfile
 
@@ -10,6 +12,7 @@ from helpers import make_yolo
 from bench.core.errors import UserError
 from bench.data import download
 from bench.data.loading import read_dataset
+from bench.data.locating import locate
 from bench.data.settings import DatasetSettings, DataSource
 
 
@@ -39,9 +42,15 @@ def fetch(tmp_path):
             self.end_headers()
             self.wfile.write(server.content[: server.cut])
 
-    def call(content, sha256=None, cut=None, status=200):
+    def call(content, sha256=None, cut=None, status=200, labels_only=False):
         server.content, server.cut, server.status = content, cut, status
         link = {"url": f"http://127.0.0.1:{server.server_port}/1", "sha256": sha256}
+        if labels_only:
+            table = {"url": link["url"], "save_as": "labels.csv"}
+            dataset = DatasetSettings(
+                name="set", format="yolo", folders=["set"], marker="labels.csv", downloads=[link, table]
+            )
+            return locate(DataSource(dataset=dataset, data_root=str(tmp_path / "data")), labels_only), server.requests
         dataset = DatasetSettings(
             name="set", format="yolo", folders=["set"], marker="data.yaml", downloads=[link], homepage="HOME"
         )
@@ -59,6 +68,23 @@ def test_a_missing_dataset_is_fetched_once_and_checked(fetch, archive, capsys):
         dataset, requests = fetch(archive, hashlib.sha256(archive).hexdigest())
         assert (len(dataset.samples), requests) == (8, 1)
     assert "100%" in capsys.readouterr().err
+
+
+def test_labels_that_have_files_of_their_own_come_without_the_images(fetch, tmp_path):
+    folder, requests = fetch(b"path,label\n", labels_only=True)
+    assert ([file.name for file in folder.iterdir()], requests) == (["labels.csv"], 1)
+    assert not (tmp_path / "data/set").exists()
+
+
+def test_downloads_follow_the_umask(fetch, archive, tmp_path):
+    before = os.umask(0o027)
+    try:
+        fetch(b"path,label\n", labels_only=True)
+        fetch(archive)
+    finally:
+        os.umask(before)
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "data").rglob("[!.]*")}
+    assert modes == {0o750, 0o640}
 
 
 def test_an_archive_inside_the_archive_is_unpacked(fetch, archive):

@@ -11,9 +11,12 @@ from fake_gpu import CUDA, FakeGpu, placed
 from helpers import QUICK, load, read_json, settings
 from test_zoo import MODELS
 
+from bench.core.errors import UserError
 from bench.core.model import Targets
+from bench.inference.engines.devices import usable_gpu
 from bench.inference.engines.model_input import as_input
-from bench.inference.engines.torch_backend import TorchBackend, channels_last
+from bench.inference.engines.torch_backend import TorchBackend, channels_last, full_precision
+from bench.training.hardware import device_of
 from bench.training.preparation import choose_geometry, make_model, model_family
 from zoo.base import FittedClassifier
 
@@ -47,6 +50,25 @@ def test_no_model_leaves_a_tensor_on_the_wrong_device(smears, cells, name):
             terms = model.train().loss(images, Targets(boxes, labels) if detects else labels[:, 0])
             assert {term.device for term in terms.values()} == {CUDA}
         assert len(TorchBackend(model, spec, CUDA)(pixels[:2])) == 2
+
+
+def test_predictions_are_never_in_tf32():
+    convolutions, products = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+    before = convolutions.fp32_precision
+    with full_precision(torch.device("cpu")):
+        assert (convolutions.fp32_precision, products.fp32_precision) == ("ieee", "ieee")
+    assert convolutions.fp32_precision == before == "tf32"
+
+
+@pytest.mark.parametrize(("capability", "is_usable"), [((6, 1), False), ((7, 5), True), ((12, 0), True)])
+def test_a_gpu_that_torch_has_no_kernels_for_is_named_with_the_fix(monkeypatch, capability, is_usable):
+    answers = {"is_available": True, "get_device_capability": capability, "get_device_name": "GTX 1080"}
+    for name, answer in (answers | {"get_arch_list": ["sm_75", "sm_90", "compute_90"]}).items():
+        monkeypatch.setattr(torch.cuda, name, lambda answer=answer: answer)
+    assert usable_gpu() == is_usable
+    if not is_usable:
+        with pytest.raises(UserError, match=r"no kernels for the GTX 1080.*pip install"):
+            device_of(settings().trainer)
 
 
 @pytest.fixture(scope="module")

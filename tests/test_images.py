@@ -95,6 +95,18 @@ def test_the_cache_decodes_once_and_notices_a_changed_file(tmp_path, monkeypatch
     assert (cache.ImageCache(50)[ref] != first).any()
 
 
+def test_the_cache_drops_the_least_recently_used_past_its_limit(tmp_path, monkeypatch):
+    monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("BENCH_CACHE_GB", "0.00002")  # three entries of 6 kB
+    images = cache.ImageCache(50)
+    refs = [ImageRef(write_image(tmp_path / f"{number}.bmp", number), (100, 80)) for number in range(6)]
+    images.fill(refs[:5])
+    for hours, ref in enumerate(refs[:5], start=1):
+        os.utime(images._entry(ref), (cache._STARTED - 3600 * hours,) * 2)
+    images.fill(refs[5:])
+    assert [images._entry(ref).exists() for ref in refs] == [True, True, False, False, False, True]
+
+
 def drawn_cell():
     image = np.full((200, 200, 3), (240, 225, 215), np.uint8)
     for centre, radius, colour in [((30, 30), 22, (205, 160, 165)), ((100, 100), 50, (185, 180, 225))]:

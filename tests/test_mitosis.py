@@ -21,7 +21,7 @@ import bench as cellbench
 from bench.core.dataset import Boxes, ImageRef, Sample
 from bench.core.errors import UserError
 from bench.core.geometry import centres
-from bench.core.model import Preprocessing, Tiling
+from bench.core.model import Preprocessing, StainTarget, Tiling
 from bench.core.predictions import Detections
 from bench.core.protocol import Protocol
 from bench.data.folds import make_folds
@@ -191,6 +191,16 @@ def test_tiles_are_balanced_and_their_boxes_lie_on_the_cells(frames, mpp):
         x, y = centres(box).astype(int)
         assert images[at, y, x].tolist() == [10, 10, 70]
         assert box[2] - box[0] == pytest.approx(30 * 0.5 / mpp, rel=0.25)
+
+
+def test_a_training_tile_has_the_stain_that_its_whole_image_gets_in_prediction(frames):
+    samples, options = load(*frames).split("train"), settings(*frames, "augment=none")
+    preprocessing = Preprocessing(128, stain=StainTarget((1.0, 2.0, 0.8)), tiling=Tiling(0.5, 48, 0.5))
+    batches = TileBatches(samples, preprocessing, Augmenter(options.augment), 0, zoom=0)
+    spots = next(TilePlan(samples, options.tiles, 16, seed=0).batches(0))
+    for spot, tile in zip(spots, batches[BatchKey(0, spots, 32, False)][0].numpy(), strict=True):
+        whole = batches.preprocessor.of_file(samples[spot.image].image).pixels
+        assert {tuple(colour) for colour in tile.reshape(-1, 3)} <= {tuple(colour) for colour in whole.reshape(-1, 3)}
 
 
 def test_a_detector_learns_from_tiles(bench, frames, tmp_path):

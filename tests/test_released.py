@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from helpers import REPOSITORY, folder_of, read_json
 from PIL import Image
-from robustness import under_lamp
+from robustness import through_eyepiece, under_lamp
 
 import bench as cellbench
 
@@ -43,8 +43,10 @@ def test_a_run_counts_and_notices_another_lamp(released):
     labelled = read_json(released / "detector/metrics.json")["test"]["cells"]
     assert sum(plain.counts.values()) == pytest.approx(labelled, rel=0.1)
     assert plain.quality.accepted
-    for gains in [(0.9, 0.95, 1), (1, 1, 0.75), (1.1, 1, 1)]:
+    for gains in [(0.9, 0.95, 1), (1, 1, 0.75), (1.1, 1, 1), (0.97, 1, 1)]:
         assert not model.predict([under_lamp(pixels, gains) for pixels in pictures]).patients["all"].quality.accepted
+    shrunken = model.predict([through_eyepiece(pixels)[0] for pixels in pictures]).patients["all"]
+    assert (shrunken.quality.blamed[0].feature, shrunken.settled) == ("field_of_view", False)
 
 
 def test_a_cross_validation_predicts_and_runs_combine(released, tmp_path):

@@ -64,6 +64,20 @@ def test_a_stopped_predict_keeps_the_earlier_results_and_can_be_repeated(bench, 
     bench(*command)
 
 
+def test_two_predicts_at_once_do_not_share_an_out(bench, commands, tmp_path, monkeypatch):
+    first, second = ([*command, f"out={tmp_path / 'out'}"] for command in commands["predict"])
+    refusals = []
+
+    def meanwhile(photos):
+        refusals.append(subprocess.run([sys.executable, "-m", "bench", *second], capture_output=True, text=True))
+        return {}
+
+    monkeypatch.setattr("bench.clinical.tally.find_copies", meanwhile)
+    bench(*first)
+    assert (refusals[0].returncode, "in use by another job" in refusals[0].stderr) == (1, True)
+    assert len(read_csv(tmp_path / "out/counts.csv")) == 4
+
+
 def test_a_patients_folder_as_out_loses_no_patient(bench, detector_run, smears, tmp_path):
     for patient, split in {"P1": "val", "P2": "train"}.items():
         shutil.copytree(folder_of(smears) / "images" / split, tmp_path / patient)

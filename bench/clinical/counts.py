@@ -25,6 +25,7 @@ class Observation(NamedTuple):
 
     nuclei: list[list[np.ndarray]]  # their features, by reference and field
     lamp: Colour | None = None
+    field_share: float | None = None  # only for a detector that doesn't cut out an eyepiece's field
 
 
 @dataclass

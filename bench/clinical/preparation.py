@@ -14,9 +14,9 @@ from bench.core.parallel import evenly
 from bench.imaging.photo import Photo
 from bench.imaging.stain import lamp_of
 from bench.inference.pipelines.base import Pipeline, Stage
-from bench.quality.judge import PASS_MARK, Judge, Verdict
-from bench.quality.lamps import lamp_blame, lamps_in_report
+from bench.quality.judge import PASS_MARK, Blame, Judge, Verdict
 from bench.quality.nuclei import FIELD_SIDE, describe_nuclei, field_of, levelled
+from bench.quality.optics import field_blame, field_share, lamp_blame, pictures_in_report
 from bench.quality.reference import Reference
 
 CHECKED_PHOTOS = 16  # of each patient
@@ -48,15 +48,14 @@ class PreparationCheck:
                 regions = squares_around(np.array(boxes).reshape(-1, 4), photo.size, stage.margin)
                 fields = [levelled(pixels, reference.scale) for pixels in photo.previews(regions, FIELD_SIDE)]
             nuclei.append([describe_nuclei(pixels).values for pixels in fields])
-        return Observation(nuclei, lamp)
+        return Observation(nuclei, lamp, field_share(photo.thumbnail(FIELD_SIDE)) if self._known_fields else None)
 
     def verdict(self, observations: Sequence[Observation]) -> Verdict | None:
         """The worst of the references' verdicts; None where there is no reference."""
         verdicts = []
         for at, judge in enumerate(self._judges):
             verdicts.append(judge([field for seen in observations if seen.nuclei[at:] for field in seen.nuclei[at]]))
-        lamps = [seen.lamp for seen in observations if seen.lamp]
-        if lamps and self._known_lamps and (blame := lamp_blame(lamps, self._known_lamps)):
+        if blame := self._optics_blame(observations):
             verdicts[0] = msgspec.structs.replace(
                 verdicts[0],
                 verdict="outside",
@@ -66,6 +65,13 @@ class PreparationCheck:
                 blamed=[blame, *verdicts[0].blamed[:2]],
             )
         return min(verdicts, key=lambda verdict: (verdict.accepted, verdict.verdict != "outside"), default=None)
+
+    def _optics_blame(self, observations: Sequence[Observation]) -> Blame | None:
+        lamps = [seen.lamp for seen in observations if seen.lamp]
+        if lamps and self._known_lamps and (blame := lamp_blame(lamps, self._known_lamps)):
+            return blame
+        shares = [seen.field_share for seen in observations if seen.field_share]
+        return field_blame(shares, self._known_fields) if shares and self._known_fields else None
 
     @cached_property
     def _judges(self) -> list[Judge]:
@@ -78,4 +84,18 @@ class PreparationCheck:
         preprocessing = stage.run.read_spec().preprocessing
         if preprocessing.lamp or preprocessing.stain or preprocessing.tiling:
             return []
-        return lamps_in_report(stage.run.report) if reference.format == 1 else reference.lamps
+        return list(map(lamp_of, self._reported_pictures)) if reference.format == 1 else reference.lamps
+
+    @cached_property
+    def _known_fields(self) -> list[float]:
+        """Empty for a model whose cells keep their size, however much surround a photo has."""
+        specs = [check.stage.run.read_spec() for check in self._checks[:1]]
+        if not specs or specs[0].task != "detection":
+            return []
+        if specs[0].preprocessing.field_aspect or specs[0].preprocessing.tiling:
+            return []
+        return list(map(field_share, self._reported_pictures))
+
+    @cached_property
+    def _reported_pictures(self) -> list[np.ndarray]:
+        return pictures_in_report(self._checks[0].stage.run.report)

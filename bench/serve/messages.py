@@ -46,6 +46,7 @@ class CountedPhoto(BaseModel):
     counts: dict[str, _Count]
     nuclei: Nuclei = Field(default=[], description="Features of some nuclei, for the quality check")
     lamp: tuple[_Level, _Level, _Level] | None = Field(default=None, description="The bare slide's colour, likewise")
+    field_share: float | None = Field(default=None, gt=0, le=1, description="Of the photo's long side, likewise")
     sketch: _Sketch | None = Field(default=None, description="A grey thumbnail, by which a photo's copies are known")
 
 

@@ -135,7 +135,7 @@ def _predict(model: CellCounter, content: bytes, limits: ServerLimits) -> Found:
     found.size, found.sketch = result.size, base64.b64encode(np.asarray(result.sketch).tobytes()).decode()
     if result.observation:
         found.nuclei = [[field.round(3).tolist() for field in fields] for fields in result.observation.nuclei]
-        found.lamp = result.observation.lamp
+        found.lamp, found.field_share = result.observation.lamp, result.observation.field_share
     return found
 
 
@@ -160,7 +160,7 @@ def _tally(model: CellCounter, body: Counts) -> PatientResult:
     for at, photo in enumerate(photos):
         sketch = np.frombuffer(base64.b64decode(photo.sketch), np.uint8) if photo.sketch else None
         nuclei = [[np.reshape(field, (-1, len(FEATURES))) for field in fields] for fields in photo.nuclei]
-        observation = Observation(nuclei, photo.lamp) if at in checked else None
+        observation = Observation(nuclei, photo.lamp, photo.field_share) if at in checked else None
         counted.append(PhotoCount(f"photo {at + 1}", photo.counts, sketch=sketch, observation=observation))
     return model.tally([*counted, *[PhotoCount("photo", {}, is_unreadable=True)] * body.missing], body.counts)
 

@@ -21,6 +21,10 @@ from zoo.base import Classifier, Detector, FittedClassifier, Model
 from zoo.registry import build, family_class
 
 
+# One call at a time, whatever the model: torch spreads each over the cores, and its precision is set for all threads.
+_TURN = threading.RLock()
+
+
 def channels_last(model: Model) -> Model:
     return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -29,13 +33,13 @@ def channels_last(model: Model) -> Model:
 def full_precision(device: torch.device) -> Iterator[None]:
     """By default a GPU would convolve in TF32, which keeps ten bits of each number."""
     convolutions, products = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
-    before = convolutions.fp32_precision, products.fp32_precision
-    convolutions.fp32_precision = products.fp32_precision = "ieee"
-    try:
-        with torch.no_grad(), torch.autocast(device.type, enabled=False):
+    with _TURN, torch.no_grad(), torch.autocast(device.type, enabled=False):
+        before = convolutions.fp32_precision, products.fp32_precision
+        convolutions.fp32_precision = products.fp32_precision = "ieee"
+        try:
             yield
-    finally:
-        convolutions.fp32_precision, products.fp32_precision = before
+        finally:
+            convolutions.fp32_precision, products.fp32_precision = before
 
 
 class TorchBackend:
@@ -45,11 +49,10 @@ class TorchBackend:
         self.model, self.spec, self.device = model, spec, device
         self.pixels_per_batch = 2**23 if device.type == "cuda" else 2**19
         self.splits_at_features = isinstance(model, FittedClassifier)
-        self._turn = threading.Lock()  # torch already spreads one call over the cores
 
     def __call__(self, batch: np.ndarray) -> list[Prediction]:
         model = self.model.eval()
-        with self._turn, full_precision(self.device):
+        with full_precision(self.device):
             if isinstance(model, Detector):
                 found = model.predict(self._images(batch), self.spec.limits)
                 return [Detections.of(*(column.cpu().numpy() for column in image)) for image in found]
@@ -58,7 +61,7 @@ class TorchBackend:
 
     def features(self, batch: np.ndarray) -> np.ndarray:
         assert isinstance(self.model, FittedClassifier)
-        with self._turn, full_precision(self.device):
+        with full_precision(self.device):
             return self.model.features(self._images(batch)).cpu().numpy()
 
     @torch.no_grad()

@@ -122,7 +122,7 @@ async function show() {
   photos.forEach(showPhoto);
   const counted = photos.filter(photo => photo.model === model.digest && photo.cells);
   const countsOf = cells => Object.fromEntries(model.classes.map(name => [name, cells.filter(cell => cell.label === name).length]));
-  const tallied = counted.map(({cells, nuclei, lamp, sketch}) => ({counts: countsOf(cells), nuclei, lamp, sketch}));
+  const tallied = counted.map(({cells, nuclei, lamp, field_share, sketch}) => ({counts: countsOf(cells), nuclei, lamp, field_share, sketch}));
   const body = JSON.stringify({photos: tallied, missing: photos.length - counted.length}), turn = ++tallies;
   showLegend(countsOf(counted.flatMap(photo => photo.cells)));
   summary = null;
