@@ -206,3 +206,30 @@ def test_an_ensemble_searches_a_slide(bench, spot_run, slide, tmp_path):
         "slide", f"run={tmp_path / 'both'}", "trust=true", "model_mpp=2", f"source={slide}", f"out={tmp_path / 'out'}"
     )
     assert read_json(tmp_path / "out/summary.json")["mitoses"] == len(DENSE + SPARSE)
+
+
+@pytest.mark.parametrize(("most_detections", "needs_tiles"), [(1000, False), (5, True)])
+def test_a_local_model_takes_whole_blocks_unless_they_fill_it_up(
+    spot_run, slide, bench, tmp_path, monkeypatch, most_detections, needs_tiles
+):
+    folder = shutil.copytree(spot_run, tmp_path / "run")
+    spec = read_json(folder / "model.json")
+    spec["preprocessing"]["any_size"], spec["limits"]["max_detections"] = True, most_detections
+    write(folder / "model.json", spec)
+    widths, plain_run = [], Tiled.run
+    monkeypatch.setattr(
+        Tiled, "run", lambda self, pieces: widths.append([p.shape[1] for p in pieces]) or plain_run(self, pieces)
+    )
+    bench("slide", f"run={folder}", "trust=true", "model_mpp=2", f"source={slide}", f"out={tmp_path / 'out'}")
+    assert read_json(tmp_path / "out/summary.json")["mitoses"] == len(DENSE + SPARSE)
+    assert (max(map(len, widths)) > 100) == needs_tiles
+
+
+def test_tiles_with_no_nucleus_are_passed_over(count, tmp_path, monkeypatch):
+    pixels = np.full((600, 2000, 3), (225, 160, 200), np.uint8)  # collagen
+    pixels[:, :500] = spotted(tissue((500, 600)), SPARSE[:1])
+    seen, plain_run = [], Tiled.run
+    monkeypatch.setattr(Tiled, "run", lambda self, tiles: seen.extend(tiles) or plain_run(self, tiles))
+    summary = count(write_slide(tmp_path / "a.tiff", pixels))
+    assert (summary["mitoses"], summary["searched_mm2"]) == (1, pytest.approx(4.8, rel=0.02))
+    assert len(seen) <= 7 * 7

@@ -18,7 +18,7 @@ from bench.config.paths import CONF
 from bench.core.dataset import Boxes, Dataset
 from bench.core.model import Limits, ModelSpec, Preprocessing
 from bench.core.protocol import Protocol
-from bench.inference.engines.torch_backend import read_weights
+from bench.inference.engines.torch_backend import load_model, read_weights
 from bench.runs.folder import RunFolder
 from bench.training.augment import Augmenter, mosaic
 from bench.training.loader import Batches, BatchKey, BatchPlan, Epochs, growing_sides
@@ -303,3 +303,22 @@ def test_cross_validation_pools_its_folds_and_its_split_can_be_reused(bench, sme
     )
     assert "differ in seed only" in bench("compare", f"runs=[{tmp_path / 'a'},{tmp_path / 'b'}]")
     assert "cross-validation" in bench("submit", f"run={tmp_path / 'a'}", "name=cv", fails=True)
+
+
+@pytest.mark.parametrize("model", [["model=yolov8n"], ["model=fcos", "model.backbone=test_resnet"]])
+def test_frozen_stages_stop_learning_when_their_time_comes(bench, smears, tmp_path, model):
+    keys = [*smears, *QUICK, *model, "trainer.ema=0", "trainer.freeze=2", "trainer.validations=1", "trainer.warmup=0"]
+    keys += ["trainer.final_lr_scale=1"]
+    bench(*keys, "trainer.freeze_after=1", f"out={tmp_path / 'one'}")
+    bench(*keys, "trainer.max_epochs=2", "trainer.freeze_after=0.5", f"out={tmp_path / 'two'}")
+    one, two = (read_weights(tmp_path / name / "model.safetensors") for name in ("one", "two"))
+    is_same = [
+        torch.equal(one[name], two[name])
+        for name in load_model_of(tmp_path / "one").state_dict()
+        if "backbone" in name and one[name].ndim == 4 and "normalise" not in name
+    ]
+    assert (is_same[0], is_same[-1], is_same == sorted(is_same, reverse=True)) == (True, False, True)
+
+
+def load_model_of(folder):
+    return load_model(RunFolder(folder), RunFolder(folder).read_spec(), trust=False)

@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from bench.core.errors import UserError
 from bench.core.model import Pretraining
 
 PYRAMID_STRIDES = (8, 16, 32)
+_ONLY_CONVOLUTIONS = re.compile(r"resnet\d+d?\b|mobilenetv2_|mobilenetv4_conv_")  # nothing in them pools a whole image
 
 
 @contextmanager
@@ -77,6 +79,11 @@ def _create(name: str, pretrained: bool | str, options: dict[str, Any]) -> Any:
             raise
 
 
+def _stages_in(part: nn.Module) -> list[nn.Module]:
+    is_row_of_stages = isinstance(part, nn.Sequential) and all(isinstance(stage, nn.Sequential) for stage in part)
+    return list(part.children()) if is_row_of_stages else [part]
+
+
 class TimmNetwork(nn.Module):
     def __init__(self, name: str, pretrained: bool | str, input_size: int | None = None, **options: Any) -> None:
         super().__init__()
@@ -99,6 +106,16 @@ class TimmNetwork(nn.Module):
             data = "ImageNet-1k" if tag.endswith("in1k") and "_ft_" not in tag else f"timm tag {tag}"
             self.pretraining = Pretraining(data, config.get("hf_hub_id") or name, config.get("license"))
 
+    def parameter_stages(self) -> list[list[nn.Parameter]]:
+        """The stem, then each stage or transformer block."""
+        from timm.models import group_parameters
+
+        if hasattr(self.network, "group_matcher"):
+            return list(group_parameters(self.network, self.network.group_matcher(coarse=True), True).values())
+        # A network that was cut down to its feature maps has lost that list, and is a plain row of its parts.
+        parts = [part for child in self.network.children() for part in _stages_in(child)]
+        return [parameters for part in parts if (parameters := list(part.parameters()))]
+
     def forward(self, images: Tensor) -> Any:
         if self.only_size:
             images = nn.functional.interpolate(images, self.only_size, mode="bilinear")
@@ -116,6 +133,7 @@ class TimmPyramid(TimmNetwork):
             raise UserError(f"model.backbone={name} has no feature pyramid. Choose one that has, such as resnet18.")
         self.levels = [levels[stride] for stride in PYRAMID_STRIDES]
         self.channels = [info.channels()[level] for level in self.levels]
+        self.is_local = bool(_ONLY_CONVOLUTIONS.match(name))
         self.channels_last = getattr(self.network, "output_fmt", None) == "NHWC"
 
     def forward(self, images: Tensor) -> list[Tensor]:

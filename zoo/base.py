@@ -20,6 +20,7 @@ Found = tuple[Tensor, Tensor, Tensor]  # one image's boxes, scores and classes
 class Model(nn.Module):
     task: ClassVar[Task]
     pad_to: int = 32  # both sides of its input are a multiple of this
+    is_local = False  # whether what it finds in a place rests on nearby pixels alone, and so not on the image's size
     runs_its_arguments: ClassVar[bool] = False  # if so, loading it needs trust=true
     exportable: ClassVar[bool] = True  # whether tracing its `predict` gives an ONNX graph
     static_loss: ClassVar[bool] = False  # whether `loss` keeps to fixed shapes and reads nothing back, and so compiles
@@ -34,6 +35,11 @@ class Model(nn.Module):
     def sized_arguments(cls, arguments: dict[str, Any], image_size: int) -> dict[str, Any]:
         """The arguments to store, for a model that must be built for one input size."""
         return arguments
+
+    def stages(self) -> list[list[nn.Parameter]]:
+        """Its backbone's parameters from the input on, in the groups that `trainer.freeze` counts."""
+        backbone: Any = next((part for part in self.modules() if hasattr(part, "parameter_stages")), None)
+        return backbone.parameter_stages() if backbone else []
 
     def size(self) -> int:
         """How many numbers it has learnt."""

@@ -2,15 +2,10 @@
 
 from pathlib import Path
 
-from bench.cli.launch import launch
 from bench.config.invocation import Invocation
 from bench.report.terminal import show
 from bench.workflows.agreement import AgreementSettings, analyse_study
 
 
-def main(arguments: list[str]) -> None:
-    launch("agreement", arguments, _job)
-
-
-def _job(invocation: Invocation) -> None:
+def job(invocation: Invocation) -> None:
     show(analyse_study(invocation.settings(AgreementSettings)), f"Results: {Path(invocation.out, 'agreement.json')}")

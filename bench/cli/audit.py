@@ -1,14 +1,9 @@
 """`audit`: check data before training."""
 
 from bench.api import jobs
-from bench.cli.launch import launch
 from bench.cli.showing import show_report
 from bench.config.invocation import Invocation
 
 
-def main(arguments: list[str]) -> None:
-    launch("audit", arguments, _job)
-
-
-def _job(invocation: Invocation) -> None:
+def job(invocation: Invocation) -> None:
     show_report(jobs.audit(invocation).document, invocation.out)

@@ -1,9 +1,10 @@
 """`combine`: an ensemble, or a detector with a classifier, as one run."""
 
 from bench.api import jobs
-from bench.cli.launch import launch
 from bench.cli.showing import show_run
+from bench.cli.sweep import Row
+from bench.config.invocation import Invocation
 
 
-def main(arguments: list[str]) -> None:
-    launch("combine", arguments, lambda invocation: show_run(jobs.combine(invocation)))
+def job(invocation: Invocation) -> Row:
+    return show_run(jobs.combine(invocation))

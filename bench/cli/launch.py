@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -23,6 +24,22 @@ Job = Callable[[Invocation], Row | None]  # what it returns is its row in a swee
 
 
 def launch(command: str, arguments: list[str], job: Job) -> None:
+    """`--cfg` shows what a training would run: with the dataset's recipe, and each stage of a cascade."""
+    shows_config = {"--cfg", "-c"} & {argument.partition("=")[0] for argument in arguments}
+    if command not in ("train", "reproduce") or not shows_config:
+        return _launch(command, arguments, job)
+    from bench.config.training import recipe_choice, training_configs
+
+    overrides = [argument for argument in for_hydra(arguments) if "=" in argument and not argument.startswith("-")]
+    invocation = Invocation(command, overrides, config_dir_in(arguments))
+    with explained(command, overrides, invocation.config_dir):
+        recipe, configs = recipe_choice(invocation), training_configs(invocation)
+    _launch(command, [*recipe, *arguments], job)
+    if len(configs) > 1:
+        print(yaml.safe_dump({"stages": configs}, sort_keys=False, allow_unicode=True))
+
+
+def _launch(command: str, arguments: list[str], job: Job) -> None:
     """Calls `job` once, or once for each job of a sweep."""
     sweep, config_dir = Sweep(command), config_dir_in(arguments)
     failures: list[str] = []

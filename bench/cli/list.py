@@ -8,7 +8,7 @@ from bench.core.errors import UserError
 _GROUPS = ("dataset", "model", "augment", "recipe", "experiment", "paper", "logger")
 
 
-def main(arguments: list[str]) -> None:
+def show_choices(arguments: list[str]) -> None:
     if arguments:
         raise UserError("`list` takes no keys.")
     for group in _GROUPS:

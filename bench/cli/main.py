@@ -65,7 +65,13 @@ def run(arguments: list[str]) -> int:
     try:
         if command not in COMMANDS:
             raise UserError(f"{command!r} is neither a key=value nor one of the commands: {', '.join(COMMANDS)}.")
-        importlib.import_module(f"bench.cli.{command}").main(rest)
+        module = importlib.import_module(f"bench.cli.{command}")
+        if command == "list":  # it has no settings, so it spares Hydra's start
+            module.show_choices(rest)
+        else:
+            from bench.cli.launch import launch
+
+            launch(command, rest, module.job)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

@@ -1,14 +1,9 @@
 """`offload`: like `predict`, but each image is done here or on a server, whichever costs less."""
 
-from bench.cli.launch import launch
 from bench.cli.predict import finish
 from bench.config.invocation import Invocation
 from bench.serve.offload import OffloadSettings, offload
 
 
-def main(arguments: list[str]) -> None:
-    launch("offload", arguments, _job)
-
-
-def _job(invocation: Invocation) -> None:
+def job(invocation: Invocation) -> None:
     finish(offload(invocation.settings(OffloadSettings)), invocation.out)

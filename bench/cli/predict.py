@@ -1,17 +1,12 @@
 """`predict`: photos to cells and counts."""
 
-from bench.cli.launch import launch
 from bench.cli.showing import show_report
 from bench.config.invocation import Invocation
 from bench.core.errors import UserError, counted, some
 from bench.workflows.predict import Counted, PredictSettings, predict
 
 
-def main(arguments: list[str]) -> None:
-    launch("predict", arguments, _job)
-
-
-def _job(invocation: Invocation) -> None:
+def job(invocation: Invocation) -> None:
     finish(predict(invocation.settings(PredictSettings)), invocation.out)
 
 

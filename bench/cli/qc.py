@@ -1,17 +1,12 @@
 """`qc`: whether batches were prepared like a reference."""
 
-from bench.cli.launch import launch
 from bench.cli.showing import show_report
 from bench.config.invocation import Invocation
 from bench.core.errors import UserError, counted
 from bench.workflows.qc import QcSettings, check_batches
 
 
-def main(arguments: list[str]) -> None:
-    launch("qc", arguments, _job)
-
-
-def _job(invocation: Invocation) -> None:
+def job(invocation: Invocation) -> None:
     document, problems = check_batches(invocation.settings(QcSettings))
     show_report(document, invocation.out)
     if problems:

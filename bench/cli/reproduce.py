@@ -2,18 +2,13 @@
 
 from bench.api.jobs import resumable
 from bench.cli.showing import show_report
-from bench.cli.train import launch_training
 from bench.config.invocation import Invocation
 from bench.config.training import training_settings
 from bench.core.files import typed
 from bench.reproduce.papers import Paper, reproduce
 
 
-def main(arguments: list[str]) -> None:
-    launch_training("reproduce", arguments, _job)
-
-
-def _job(invocation: Invocation) -> None:
+def job(invocation: Invocation) -> None:
     paper, settings = typed(invocation.composed.config["paper"], Paper), training_settings(invocation)
     with resumable(settings.out):
         show_report(reproduce(paper, settings, invocation.command_line), settings.out)

@@ -3,14 +3,9 @@
 from pathlib import Path
 
 from bench.api import jobs
-from bench.cli.launch import launch
 from bench.config.invocation import Invocation
 from bench.report.terminal import show
 
 
-def main(arguments: list[str]) -> None:
-    launch("score", arguments, _job)
-
-
-def _job(invocation: Invocation) -> None:
+def job(invocation: Invocation) -> None:
     show(jobs.score(invocation).document, f"Scores: {Path(invocation.out, 'metrics.json')}")

@@ -9,7 +9,6 @@ from typing import Annotated
 import msgspec
 import segno
 
-from bench.cli.launch import launch
 from bench.clinical.loading import CounterSettings
 from bench.config.invocation import Invocation
 from bench.core.errors import UserError
@@ -25,11 +24,7 @@ class ServeSettings(CounterSettings, frozen=True, kw_only=True, forbid_unknown_f
     limits: ServerLimits
 
 
-def main(arguments: list[str]) -> None:
-    launch("serve", arguments, _job)
-
-
-def _job(invocation: Invocation) -> None:
+def job(invocation: Invocation) -> None:
     settings = invocation.settings(ServeSettings)
     token = settings.token or os.environ.get("BENCH_TOKEN")
     if token and not re.fullmatch(r"[\w.~-]{8,}", token, re.ASCII):

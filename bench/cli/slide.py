@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from bench.api.jobs import resumable
-from bench.cli.launch import launch
 from bench.cli.showing import show_report
 from bench.cli.sweep import Row
 from bench.clinical.mitotic_count import SlideSettings
@@ -13,11 +12,7 @@ from bench.report.slide_page import COHORT_COLUMNS
 from bench.workflows.slide import count_slides
 
 
-def main(arguments: list[str]) -> None:
-    launch("slide", arguments, _job)
-
-
-def _job(invocation: Invocation) -> Row:
+def job(invocation: Invocation) -> Row:
     settings = invocation.settings(SlideSettings)
     with resumable(settings.out):
         summaries, document, problems = count_slides(settings)

@@ -1,6 +1,5 @@
 """`submit`: add an entry to a board."""
 
-from bench.cli.launch import launch
 from bench.config.invocation import Invocation
 from bench.leaderboard.submission import SubmitSettings
 from bench.leaderboard.submit import submit
@@ -10,11 +9,7 @@ from bench.report.terminal import show
 from bench.scoring.caveats import outside_notes
 
 
-def main(arguments: list[str]) -> None:
-    launch("submit", arguments, _job)
-
-
-def _job(invocation: Invocation) -> None:
+def job(invocation: Invocation) -> None:
     settings = invocation.settings(SubmitSettings)
     entry, scores = submit(settings)
     view, notes = BoardView(entry.board), outside_notes(scores.records[0]) if settings.predictions else []

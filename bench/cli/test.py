@@ -1,9 +1,10 @@
 """`test`: a finished run on other data."""
 
 from bench.api import jobs
-from bench.cli.launch import launch
 from bench.cli.showing import show_run
+from bench.cli.sweep import Row
+from bench.config.invocation import Invocation
 
 
-def main(arguments: list[str]) -> None:
-    launch("test", arguments, lambda invocation: show_run(jobs.test(invocation)))
+def job(invocation: Invocation) -> Row:
+    return show_run(jobs.test(invocation))

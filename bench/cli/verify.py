@@ -4,7 +4,6 @@ from pathlib import Path
 
 import msgspec
 
-from bench.cli.launch import launch
 from bench.config.invocation import Invocation
 from bench.core.errors import UserError, counted
 from bench.leaderboard.pages import render_pages, write_pages
@@ -22,11 +21,7 @@ class VerifySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     site: str | None
 
 
-def main(arguments: list[str]) -> None:
-    launch("verify", arguments, _job)
-
-
-def _job(invocation: Invocation) -> None:
+def job(invocation: Invocation) -> None:
     settings = invocation.settings(VerifySettings)
     folder, problems = Path(settings.boards).expanduser(), []
     boards = [board for board in boards_in(folder) if settings.board in (None, board.name)]

@@ -22,7 +22,7 @@ from bench.imaging.photo import Photo
 from bench.imaging.signature import THUMBNAIL, sketch_of
 from bench.inference.pipelines.base import Pipeline
 from bench.runs.folder import RunFolder
-from bench.scoring.matching import one_per_cell
+from bench.scoring.matching import counted_cells
 
 T = TypeVar("T")
 Image = str | os.PathLike[str] | bytes | np.ndarray
@@ -135,8 +135,7 @@ class CellCounter:
     def cells_of(self, found: Prediction) -> list[Cell]:
         if not isinstance(found, Detections):
             return [Cell(self.classes[found.argmax()], float(found.max()), None, self._by_class(found))]
-        found = found.where(found.scores >= self.threshold)
-        found = found.where(one_per_cell(found))
+        found = counted_cells(found, self.threshold)
         scores, boxes, cells = self.pipeline.confidence(found).tolist(), found.xyxy.tolist(), []
         for at, label in enumerate(found.classes):
             probabilities = None if found.probabilities is None else self._by_class(found.probabilities[at])

@@ -40,7 +40,7 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def __getitem__(self, keep: np.ndarray) -> "Boxes":
+    def __getitem__(self, keep: np.ndarray | slice) -> "Boxes":
         return Boxes(self.xyxy[keep], self.classes[keep], self.crowd[keep])
 
     @property

@@ -58,6 +58,7 @@ class Preprocessing(msgspec.Struct, frozen=True):
     tiling: Tiling | None = None
     lamp: Colour | None = None  # the bare slide's usual colour, to which each image's is brought
     field_aspect: float | None = None  # of the training fields; an eyepiece's circle is cut out and fitted into that
+    any_size: bool = False  # whether tiles may be joined into larger ones, which spares their overlap
 
 
 class TwoStageArguments(msgspec.Struct, frozen=True):

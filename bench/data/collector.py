@@ -1,7 +1,7 @@
 """What all readers share: naming classes, repairing boxes, and keeping each image once."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -63,6 +63,19 @@ class Collector:
             self.findings += findings
         else:
             self._samples[sample.id] = sample
+
+    def add_unclipped(self, samples: Sequence[Sample]) -> None:
+        """Like `add`, but one look at all boxes spares most samples a look of their own."""
+        boxes = Boxes.joined([sample.boxes for sample in samples])
+        owner = np.repeat(np.arange(len(samples)), [len(sample.boxes) for sample in samples])
+        order = np.lexsort((boxes.xyxy.sum(axis=1), owner))
+        may_repeat = order[1:][np.diff(boxes.xyxy.sum(axis=1)[order]) == 0]
+        suspects = {*owner[may_repeat].tolist(), *owner[(boxes.xyxy[:, 2:] <= boxes.xyxy[:, :2]).any(axis=1)].tolist()}
+        for at, sample in enumerate(samples):
+            if at in suspects or sample.id in self._samples:
+                self.add(sample, clip=False)
+            else:
+                self._samples[sample.id] = sample
 
     def finish(self, name: str, task: Task, sort_classes: bool = False) -> Dataset:
         samples = list(self._samples.values())

@@ -1,7 +1,7 @@
 """Any tool's predictions, joined to a dataset: COCO results, a folder of YOLO's text files, or our own format."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Mapping, Sequence
+from itertools import pairwise, starmap
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +16,7 @@ from bench.core.predictions import Detections, Fraction, Prediction, Predictions
 from bench.data.foreign import formats_in
 from bench.data.layout import fold_name, walk
 from bench.data.name_index import NameIndex
-from bench.data.readers.coco import CocoCategory, CocoImage, Id, corners
+from bench.data.readers.coco import CocoCategory, CocoImage, Id, bboxes_of, corners, distinct
 from bench.data.yolo_labels import CLASS_LISTS, read_scored_rows
 
 _EXPECTED = "a list of COCO results, each with image_id, category_id, bbox and a score from 0 to 1"
@@ -59,10 +59,10 @@ class PredictionFile:
         self._rows = self._content.annotations or []
         if not self.ready and dataset.task != "detection":
             raise UserError(f"{path}: holds boxes, but {dataset.name} is a classification dataset.")
-        self.bboxes = np.fromiter(chain.from_iterable(map(attrgetter("bbox"), self._rows)), np.float64).reshape(-1, 4)
+        self.bboxes = bboxes_of(self._rows)
         self._scores = np.fromiter(map(attrgetter("score"), self._rows), np.float64)
-        self._image_ids, self._image_of_row = _distinct(map(attrgetter("image_id"), self._rows))
-        self._category_ids, self._category_of_row = _distinct(map(attrgetter("category_id"), self._rows))
+        self._image_ids, self._image_of_row = distinct(map(attrgetter("image_id"), self._rows))
+        self._category_ids, self._category_of_row = distinct(map(attrgetter("category_id"), self._rows))
 
     def joined(self, conventions: Conventions) -> Predictions:
         if self.ready:
@@ -70,7 +70,8 @@ class PredictionFile:
         image = self._images(conventions)[self._image_of_row]
         names, classes = self._classes(conventions, image)
         found = Detections(self._corners(conventions), self._scores, classes)
-        parts = np.split(np.argsort(image, kind="stable"), np.bincount(image, minlength=len(self.samples)).cumsum())
+        found = found.where(np.argsort(image, kind="stable"))
+        parts = list(starmap(slice, pairwise([0, *np.bincount(image, minlength=len(self.samples)).cumsum().tolist()])))
         images: dict[str, Prediction] = {sample.id: found.where(parts[at]) for at, sample in enumerate(self.samples)}
         return Predictions("detection", names, images)
 
@@ -132,12 +133,13 @@ class PredictionFile:
     def _images(self, conventions: Conventions) -> np.ndarray:
         """The sample of each image id: by its file name if it has one, else by the truth's ids or as a name."""
         listed = {image.id: image.file_name for image in self._content.images}
-        last_rows = dict(zip(self._image_of_row.tolist(), self._rows, strict=True))
+        last_rows = np.zeros(len(self._image_ids), np.int64)
+        last_rows[self._image_of_row] = np.arange(len(self._rows))
         by_source = {str(sample.source_id): at for at, sample in enumerate(self.samples)}
         by_ids = conventions.image_ids != "stems" and self.samples[0].source_id is not None
         positions, names = np.zeros(len(self._image_ids), np.int64), {}
         for at, image_id in enumerate(self._image_ids):
-            name, known = last_rows[at].file_name or listed.get(image_id), by_source.get(str(image_id))
+            name, known = self._rows[last_rows[at]].file_name or listed.get(image_id), by_source.get(str(image_id))
             if by_ids and known is not None and not (name and self.samples[known].image.path.name):
                 positions[at] = known
             elif by_ids and isinstance(image_id, int) and not name:
@@ -195,12 +197,6 @@ class PredictionFile:
         return dict(enumerate(of_truth.values() if of_truth else classes, start))
 
 
-def _distinct(values: Iterable[Id]) -> tuple[list[Id], np.ndarray]:
-    listed = list(values)
-    positions = {value: at for at, value in enumerate(dict.fromkeys(listed))}
-    return list(positions), np.fromiter(map(positions.__getitem__, listed), np.int64)
-
-
 def _distinct_numberings(samples: Sequence[Sample]) -> tuple[list[Mapping[Id, str] | None], np.ndarray]:
     numberings = {id(sample.source_classes): sample.source_classes for sample in samples}
-    return list(numberings.values()), _distinct(id(sample.source_classes) for sample in samples)[1]
+    return list(numberings.values()), distinct(id(sample.source_classes) for sample in samples)[1]

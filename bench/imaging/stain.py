@@ -32,6 +32,13 @@ def measure(pixels: np.ndarray) -> Measured:
     return background, densities[-max(1, share // 3) :].mean(axis=0) - background
 
 
+def bare_slide(pixels: np.ndarray) -> np.ndarray:
+    """Its density, from few pixels: enough for augmentation, and many times quicker than `measure`."""
+    step = max(1, max(pixels.shape[:2]) // 20)
+    densities = _sampled(pixels[::step, ::step])
+    return densities[: max(1, len(densities) // 10)].mean(axis=0)
+
+
 def fit_target(pictures: Iterable[np.ndarray]) -> StainTarget:
     red, green, blue = np.median([measure(pixels)[1] for pixels in pictures], axis=0).tolist()
     return StainTarget((round(red, 4), round(green, 4), round(blue, 4)))
@@ -72,7 +79,7 @@ def normalise(pixels: np.ndarray, target: StainTarget, measured: Measured | None
 
 def restain(pixels: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
     """Another lab's look: stronger or weaker dyes of another hue, under another light."""
-    background, _ = measure(pixels)
+    background = bare_slide(pixels)
     gain = np.exp(strength * (rng.uniform(-1, 1) + rng.uniform(-0.5, 0.5, 3)))
     mixing = gain[:, None] * (np.eye(3) + strength * rng.uniform(-0.25, 0.25, (3, 3)))
     light = background * (1 + np.clip(strength * rng.uniform(-2, 2), -1, 1)) + strength * rng.uniform(-0.1, 0.3, 3)
@@ -83,6 +90,10 @@ def restain(pixels: np.ndarray, rng: np.random.Generator, strength: float) -> np
 def relit(pixels: np.ndarray, gain: np.ndarray) -> np.ndarray:
     """Under a lamp that is this many times as bright in each channel. What passes white is lost, as in a camera."""
     return cv2.LUT(pixels, np.clip(_LEVELS[:, None] * gain + 0.5, 0, 255).astype(np.uint8)[None])
+
+
+def with_gamma(pixels: np.ndarray, gamma: float) -> np.ndarray:
+    return cv2.LUT(pixels, (255 * (_LEVELS / 255) ** gamma + 0.5).astype(np.uint8))
 
 
 def drifted(pixels: np.ndarray, gain: np.ndarray) -> np.ndarray:

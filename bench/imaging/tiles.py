@@ -13,6 +13,9 @@ from bench.imaging.decode import Region
 _SAME_CELL = 0.5  # of the smaller box lies in the other; a tile's edge may have cut it
 
 
+_BLOCK_SIDE = 2200  # pixels, or the nearest whole number of tiles below
+
+
 class Tile(NamedTuple):
     region: Region
     territory: tuple[
@@ -30,6 +33,12 @@ def tile_grid(size: tuple[int, int], side: int, overlap: int, whole_tiles: bool 
     """Row by row. The last of a row or column moves back to stay whole, or else is cut short."""
     columns, rows = (_spans(length, side, overlap, whole_tiles) for length in size)
     return [Tile((x[0], y[0], x[1], y[1]), (x[2], y[2], x[3], y[3])) for y in rows for x in columns]
+
+
+def block_grid(size: tuple[int, int], side: int, overlap: int) -> list[Tile]:
+    """Blocks are whole numbers of tiles and overlap as they do, so no pixel is searched in vain."""
+    step = side - overlap
+    return tile_grid(size, max(1, (_BLOCK_SIDE - overlap) // step) * step + overlap, overlap, whole_tiles=False)
 
 
 def _spans(length: int, side: int, overlap: int, whole_tiles: bool) -> list[tuple[int, int, float, float]]:

@@ -14,7 +14,7 @@ from bench.imaging.decode import Region
 from bench.imaging.photo import Photo
 from bench.imaging.slide import Slide
 from bench.imaging.stain import Measured, measure
-from bench.imaging.tiles import Tile, merge_seams, tile_grid
+from bench.imaging.tiles import Tile, block_grid, merge_seams, tile_grid
 from bench.inference.pipelines.base import Pipeline, SlidePart
 from bench.inference.searched import SearchedArea
 from bench.quality.nuclei import Scale, slide_fields
@@ -22,9 +22,9 @@ from bench.runs.slide_folder import Rows
 
 Log = tuple[Mapping[str, Rows], Callable[[str, Rows], None]]
 
-_BLOCK_SIDE = 1700  # in the model's pixels, or the nearest whole number of tiles
-
+_PATCH_BLOCK_SIDE = 1700  # in the classifier's pixels
 _STAIN_FIELDS = 16
+_PALEST_NUCLEUS = 190  # in red, which haematoxylin absorbs and eosin doesn't
 
 
 class Gate(NamedTuple):
@@ -50,7 +50,7 @@ def keep_tumour(slide: Slide, area: SearchedArea, gate: Gate, log: Log) -> None:
         patches = [np.add(tile.region, (x, y, x, y)).tolist() for tile in grid]
         return [region for region in patches if area.touches(region) and not is_tumour(*region[:2])]
 
-    grid = tile_grid(slide.size, patch * max(1, _BLOCK_SIDE // side), 0, whole_tiles=False)
+    grid = tile_grid(slide.size, patch * max(1, _PATCH_BLOCK_SIDE // side), 0, whole_tiles=False)
     for rows in _logged("tumour", rejected, [block for block in grid if area.touches(block.region)], log):
         for region in rows:
             area.drop(region)
@@ -59,7 +59,7 @@ def keep_tumour(slide: Slide, area: SearchedArea, gate: Gate, log: Log) -> None:
 def detect(
     slide: Slide, area: SearchedArea, detector: Pipeline, tiling: Tiling, threshold: float, log: Log
 ) -> Detections:
-    """Blocks are whole numbers of the detector's tiles and overlap as they do, so no pixel is searched in vain."""
+    """Tiles off the searched area are passed over, and so are those with no nucleus, such as fat or collagen."""
     side, shrink = detector.spec.preprocessing.image_size, tiling.mpp / slide.mpp
     stain = _stain_of(slide, area, detector, tiling.mpp)
 
@@ -69,17 +69,21 @@ def detect(
 
     def found_in(block: Tile) -> Rows:
         x, y, right, bottom = block.region
-        photo = Photo.of(slide.read(on_slide(block.region), (right - x, bottom - y)), mpp=tiling.mpp)
-        part = SlidePart(lambda tile: area.touches(on_slide(np.add(tile, (x, y, x, y)).tolist())), stain)
-        found = detector.find(photo, threshold, part)
+        pixels = slide.read(on_slide(block.region), (right - x, bottom - y))
+        is_nucleus = pixels[::4, ::4, 0] < _PALEST_NUCLEUS
+
+        def is_searched(tile: Region) -> bool:
+            x1, y1, x2, y2 = (int(value) // 4 for value in tile)
+            has_nucleus = bool(is_nucleus[y1:y2, x1:x2].any())
+            return has_nucleus and area.touches(on_slide(np.add(tile, (x, y, x, y)).tolist()))
+
+        found = detector.find(Photo.of(pixels, mpp=tiling.mpp), threshold, SlidePart(is_searched, stain))
         assert isinstance(found, Detections)
         found = block.claims(found.where(found.scores >= threshold))
         return np.column_stack([(found.xyxy * shrink).round(1), found.scores, found.classes]).tolist()
 
     size = max(1, int(slide.size[0] / shrink)), max(1, int(slide.size[1] / shrink))
-    block_side = max(1, _BLOCK_SIDE // side) * (side - tiling.overlap) + tiling.overlap
-    grid = tile_grid(size, block_side, tiling.overlap, whole_tiles=False)
-    blocks = [block for block in grid if area.touches(on_slide(block.region))]
+    blocks = [block for block in block_grid(size, side, tiling.overlap) if area.touches(on_slide(block.region))]
     tables = [np.reshape(rows, (-1, 6)) for rows in _logged("mitoses", found_in, blocks, log)]
     found = merge_seams([Detections.of(table[:, :4], table[:, 4], table[:, 5]) for table in tables])
     return found.where(area.holds(centres(found.xyxy)))
@@ -98,7 +102,7 @@ def _stain_of(slide: Slide, area: SearchedArea, detector: Pipeline, mpp: float) 
 
 def _logged(stage: str, work: Callable[[Tile], Rows], blocks: Sequence[Tile], log: Log) -> list[Rows]:
     done, add = log
-    keys = [f"{stage} {block.region[0]} {block.region[1]}" for block in blocks]
+    keys = [f"{stage} {block.region}" for block in blocks]
     left = {key: block for key, block in zip(keys, blocks, strict=True) if key not in done}
     results = zip(left, in_threads(work, left.values()), strict=True)
     for key, rows in tqdm(

@@ -79,6 +79,11 @@ def claim(pairs: Pairs, detection_count: int, cell_count: int) -> np.ndarray:
     return claimed
 
 
+def counted_cells(found: Detections, threshold: float) -> Detections:
+    found = found.where(found.scores >= threshold)
+    return found.where(one_per_cell(found))
+
+
 def one_per_cell(found: Detections, image: np.ndarray | None = None) -> np.ndarray:
     """Which detections to count: where boxes of two classes lie on one cell, only the better."""
     keep = np.ones(len(found.scores), bool)

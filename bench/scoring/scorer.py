@@ -104,6 +104,13 @@ def collect(samples: Sequence[Sample], classes: Sequence[str], predictions: Pred
     return ClassificationRecords(samples, probabilities, names)
 
 
+def threshold_free_scores(samples: Sequence[Sample], predictions: Predictions, protocol: Protocol) -> dict[str, float]:
+    """Those by which epochs are chosen. The samples have the predictions' classes."""
+    records = collect(samples, predictions.classes, predictions, protocol)
+    scores = records.scores()
+    return {name: scores[name] or 0.0 for name in records.threshold_free}
+
+
 def validation_records(dataset: Dataset, predictions: Predictions, protocol: Protocol) -> Records:
     """Of the validation images that choices may rest on."""
     samples = dataset.validation()

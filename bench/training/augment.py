@@ -4,13 +4,14 @@ import os
 import warnings
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from bench.core.dataset import Boxes
 from bench.core.errors import UserError
 from bench.core.geometry import area
 from bench.imaging.batching import PAD_COLOUR
-from bench.imaging.stain import lamp_of, relit, restain
+from bench.imaging.stain import bare_slide, relit, restain, with_gamma
 from bench.training.settings import AugmentSettings
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # else importing it asks PyPI for news
@@ -35,21 +36,41 @@ class Augmenter:
             ) from error
         moves_boxes = any(isinstance(step, albumentations.DualTransform) for step in steps)
         boxes = albumentations.BboxParams(
-            "pascal_voc", min_visibility=_MIN_VISIBLE, clip=True, filter_invalid_bboxes=True
+            "pascal_voc", min_visibility=_MIN_VISIBLE, clip=True, filter_invalid_bboxes=True, check_each_transform=False
         )
         self._pipeline = albumentations.Compose(steps, boxes if moves_boxes else None)
 
     def __call__(self, pixels: np.ndarray, boxes: Boxes, rng: np.random.Generator) -> Picture:
-        if self.settings.stain and rng.random() < 0.8:
-            pixels = restain(pixels, rng, self.settings.stain)
-        if self.settings.lamp and rng.random() < 0.5:
-            # Around white, since levelling undoes any lamp but one that overexposes a channel.
-            lamp = 255 * (1 + self.settings.lamp * rng.uniform(-1, 1, 3))
-            pixels = relit(pixels, lamp / np.maximum(lamp_of(pixels), _DIMMEST_SLIDE))
+        pixels = self._refocused(self._recoloured(pixels, rng), rng)
         self._pipeline.set_random_seed(int(rng.integers(2**31)))
         result = self._pipeline(image=pixels, bboxes=np.column_stack([boxes.xyxy, boxes.classes]).astype(np.float32))
         rows = np.asarray(result["bboxes"]).reshape(-1, 5)
         return result["image"], Boxes.of(rows[:, :4], rows[:, 4].round())
+
+    def _recoloured(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        settings = self.settings
+        if settings.stain and rng.random() < 0.8:
+            pixels = restain(pixels, rng, settings.stain)
+        if settings.gamma and rng.random() < 0.8:
+            pixels = with_gamma(pixels, np.exp(rng.uniform(-settings.gamma, settings.gamma)))
+        if settings.lamp and rng.random() < 0.5:
+            # Around white, since levelling undoes any lamp but one that overexposes a channel.
+            lamp = 255 * (1 + settings.lamp * rng.uniform(-1, 1, 3))
+            pixels = relit(pixels, lamp / np.maximum(256 * np.exp(-bare_slide(pixels)), _DIMMEST_SLIDE))
+        return pixels
+
+    def _refocused(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """albumentations' own sharpening takes several times as long."""
+        settings, unit = self.settings, max(pixels.shape) / 100
+        if settings.blur and rng.random() < 0.5:
+            pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.1, 1) * settings.blur * unit)
+        if settings.sharpen and rng.random() < 0.3:
+            amount, soft = (
+                rng.uniform(0.4, 1) * settings.sharpen,
+                cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.7, 2.5)),
+            )
+            pixels = cv2.addWeighted(pixels, 1 + amount, soft, -amount, 0)
+        return pixels
 
 
 def mosaic(pictures: Sequence[Picture], rng: np.random.Generator) -> Picture:

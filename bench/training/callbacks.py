@@ -9,6 +9,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 
 from bench.core.files import csv_rows
+from bench.core.predictions import Predictions
 from bench.inference.engines.torch_backend import save_weights
 from bench.runs.folder import RunFolder
 from bench.training.loader import Epochs
@@ -42,6 +43,7 @@ class History(Callback):
         self.run = run
         self.rows: list[dict[str, float]] = []
         self.best_epoch, self.best_score = 0, -1.0
+        self.best_predictions: Predictions | None = None  # of the validation images, if this process made them
 
     @property
     def seconds(self) -> float:
@@ -68,7 +70,7 @@ class History(Callback):
         # With no validation images, the last epoch is the one to keep.
         is_best = learner.score >= self.best_score if learner.scores else epoch == trainer.max_epochs
         if is_best:
-            self.best_epoch, self.best_score = epoch, learner.score
+            self.best_epoch, self.best_score, self.best_predictions = epoch, learner.score, learner.metric.predictions
         row: dict[str, float] = {"epoch": epoch, "images_per_second": round(self._rate, 1)}
         row |= {f"loss/{name}": round(float(total), 5) for name, total in learner.losses.items()}
         row |= {f"val/{name}": round(score, 5) for name, score in learner.scores.items()}
@@ -135,7 +137,7 @@ class LoaderUpdater(Callback):
         if isinstance(self.plan, TilePlan) and self.plan.mines_before(epoch, len(self.epochs.long_sides)):
             self.epochs.restart()
             self.plan.mine(learner.predictor(), epoch)
-            learner.model.train()
+            learner.start_learning()
 
     def teardown(self, trainer: Trainer, learner: LightningModule, stage: str) -> None:
         self.epochs.restart()

@@ -26,7 +26,8 @@ class SoundKernels(TorchFunctionMode):
             features = arguments[0]
             with torch.autocast("cpu", enabled=False):
                 return function(features.float(), *arguments[1:]).to(features.dtype)
-        if function is functional.hardtanh:  # in place, it would first copy its input for the backward pass
+        # In place, it would first copy its input for the backward pass.
+        if function is functional.hardtanh and arguments[0].requires_grad:
             return function(*arguments, **options | {"inplace": False})
         return function(*arguments, **options or {})
 
@@ -34,4 +35,5 @@ class SoundKernels(TorchFunctionMode):
 def _needs_32_bits(features: Tensor, weight: Tensor, bias: Any, stride: Any, padding: Any, _: Any, groups: int) -> bool:
     is_strided = stride not in (1, (1, 1))
     is_slow = groups > 1 and (is_strided or weight.shape[-1] > 3)
-    return weight.dtype == torch.float32 and (is_slow or (is_strided and features.shape[-1] == 1))
+    has_gradients = weight.requires_grad or features.requires_grad
+    return has_gradients and weight.dtype == torch.float32 and (is_slow or (is_strided and features.shape[-1] == 1))

@@ -21,6 +21,7 @@ from bench.training.augment import Augmenter, Picture, mosaic
 _GROWING_SHARE = 0.7  # of the epochs; the rest run at full size
 _MOSAIC_SHARE = 0.8  # of the epochs; the last ones see whole fields, as the test will
 _SMALLEST_SIDE = 64
+_HELD_BYTES = 300 * 2**20  # of prepared pictures, that a process keeps in memory
 
 Batch = tuple[torch.Tensor, Targets | torch.Tensor]
 
@@ -67,6 +68,7 @@ class Batches(Dataset[Batch]):
         detailed = msgspec.structs.replace(settings, image_size=settings.image_size * self.detail)
         self.preprocessor = Preprocessor(detailed, "detection" if self.has_boxes else "classification")
         self.preprocessor.fill(sample.image for sample in samples)
+        self._held: dict[int, Prepared] = {}
 
     def __getitem__(self, key: BatchKey) -> Batch:
         pictures = [self._augmented(item, key) for item in key.items]
@@ -96,9 +98,15 @@ class Batches(Dataset[Batch]):
         cells = replace(cells, xyxy=cells.xyxy / self.detail)
         return pixels, cells[(cells.xyxy[:, 2:] - cells.xyxy[:, :2] > 0.01).all(axis=1)]
 
+    def prepared(self, index: int) -> Prepared:
+        picture = self._held.get(index) or self.preprocessor.of_file(self.samples[index].image)
+        if len(self._held) * picture.pixels.nbytes < _HELD_BYTES:
+            self._held[index] = picture
+        return picture
+
     def _whole(self, index: int, long_side: int) -> Picture:
         sample = self.samples[index]
-        pixels, region, _ = self.preprocessor.of_file(sample.image)
+        pixels, region, _ = self.prepared(index)
         side = round(long_side * max(pixels.shape[:2]) / self.preprocessor.settings.image_size)
         width, height = scaled_size((region[2] - region[0], region[3] - region[1]), side)
         picture = Prepared(resize(pixels, (width * self.detail, height * self.detail)), region)

@@ -11,13 +11,14 @@ from bench.core.dataset import Sample
 from bench.core.model import ModelSpec
 from bench.core.predictions import Detections, Prediction, Predictions
 from bench.core.protocol import Protocol
-from bench.scoring.scorer import collect
+from bench.scoring.scorer import threshold_free_scores
 
 
 class ScorerMetric(Metric):
     """Its state is a table that torchmetrics joins across processes. A sample that two of them took counts once."""
 
     full_state_update = False
+    predictions: Predictions | None = None  # that it last scored
     rows: list[torch.Tensor]  # of every image in turn: one for each box, or one of probabilities
     images: list[torch.Tensor]  # each image's position among the samples, and its number of rows
 
@@ -38,10 +39,8 @@ class ScorerMetric(Metric):
         positions, lengths = dim_zero_cat(self.images).cpu().numpy().T
         tables = np.split(dim_zero_cat(self.rows).cpu().numpy(), lengths.cumsum()[:-1])
         found = {self.samples[at].id: self._prediction(table) for at, table in zip(positions, tables, strict=True)}
-        predictions = Predictions(self.spec.task, self.spec.classes, found).rounded()
-        records = collect(self.samples, self.spec.classes, predictions, self.protocol)
-        scores = records.scores()
-        return {name: scores[name] or 0.0 for name in records.threshold_free}
+        self.predictions = Predictions(self.spec.task, self.spec.classes, found).rounded()
+        return threshold_free_scores(self.samples, self.predictions, self.protocol)
 
     def _prediction(self, table: np.ndarray) -> Prediction:
         return Detections.of(table[:, :4], table[:, 4], table[:, 5]) if self.spec.task == "detection" else table[0]

@@ -21,6 +21,7 @@ from bench.inference.engines.torch_backend import TorchBackend, channels_last
 from bench.inference.loading import predictor_of
 from bench.inference.predictor import Predictor
 from bench.training.cpu_kernels import NARROW_IMAGE, SoundKernels, has_depthwise_layers
+from bench.training.freezing import BATCH_NORMS, freeze, parameters_to_freeze
 from bench.training.loader import Batch
 from bench.training.metric import ScorerMetric
 from bench.training.muon import Muon
@@ -31,7 +32,6 @@ from zoo.base import FittedClassifier, Model
 
 MONITORED = "val/score"
 
-_BATCH_NORMS = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d)
 _CHECK_EVERY = 25  # steps between looks at the loss; on a GPU each look waits for the queue
 _CELLS_STEP = 32  # a compiled step pads the cells of an image to a multiple of this, so that few shapes occur
 
@@ -48,6 +48,7 @@ class Learner(LightningModule):
         self.automatic_optimization = not isinstance(model, FittedClassifier)
         is_averaged = self.automatic_optimization and settings.trainer.ema > 0
         self.kept = copy.deepcopy(model).requires_grad_(False).eval() if is_averaged else model
+        self._frozen = parameters_to_freeze(model, settings.trainer) if self.automatic_optimization else []
         self.metric = ScorerMetric(validation, spec, settings.protocol)
         self.losses: dict[str, Tensor] = {}
         self.scores: dict[str, float] = {}  # of this epoch's validation, if it had one
@@ -60,7 +61,7 @@ class Learner(LightningModule):
 
     def on_train_start(self) -> None:
         self._average = MovingAverage(self.kept, self.model, self.settings.trainer.ema)
-        self._momenta = {norm: norm.momentum or 0 for norm in self.model.modules() if isinstance(norm, _BATCH_NORMS)}
+        self._momenta = {norm: norm.momentum or 0 for norm in self.model.modules() if isinstance(norm, BATCH_NORMS)}
         self._settled = max((1 / momentum for momentum in self._momenta.values() if momentum), default=0)
         self._trained = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
         self._is_bf16_on_cpu = self.device.type == "cpu" and self.trainer.precision == "bf16-mixed"
@@ -75,8 +76,13 @@ class Learner(LightningModule):
     def on_train_epoch_start(self) -> None:
         # Dropout and anchor sampling then run the same in a resumed run as in an unbroken one.
         torch.manual_seed(int(np.random.SeedSequence([self.settings.seed, self.current_epoch]).generate_state(1)[0]))
-        self.model.train()
+        self.start_learning()
         self.losses, self.scores = {}, {}
+
+    def start_learning(self) -> None:
+        self.model.train()
+        if self.current_epoch >= self.settings.trainer.freeze_after * (self.trainer.max_epochs or 1):
+            freeze(self.model, self._frozen)
 
     def on_train_batch_start(self, batch: Batch, index: int) -> None:
         # BatchNorm's statistics start as the plain mean of the first batches. Otherwise what it began with

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MOMENTUM, _ITERATIONS = 0.9, 4
+_MOMENTUM, _ITERATIONS = 0.9, 3
 _QUINTIC = 3.4445, -4.7750, 2.0315
 _ADAM_RMS = 0.2  # the usual size of an AdamW update, so that one learning rate serves both (Liu et al. 2025)
 _LEAST_SIDE = 16  # a thinner matrix is an output layer or a depthwise convolution
@@ -59,9 +59,12 @@ class Muon(torch.optim.AdamW):
 def _orthogonal(matrices: Tensor) -> Tensor:
     """Newton–Schulz iterations bring all singular values of each matrix near 1."""
     is_tall = matrices.shape[1] > matrices.shape[2]
-    wide = (matrices.mT if is_tall else matrices) / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
-    for _ in range(_ITERATIONS):
+    wide = matrices.mT if is_tall else matrices
+    for iteration in range(_ITERATIONS):
         gram = wide @ wide.mT
+        if iteration == 0:  # the Gram matrix bounds the largest singular value closely, which saves an iteration
+            bound = torch.linalg.matrix_norm(gram, keepdim=True) + 1e-24
+            wide, gram = wide * bound.rsqrt(), gram / bound
         polynomial = torch.baddbmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2])
         polynomial.diagonal(dim1=1, dim2=2).add_(_QUINTIC[0])
         wide = polynomial @ wide

@@ -96,7 +96,10 @@ def make_model(settings: TrainSettings, dataset: Dataset, geometry: Geometry) ->
         _start_from(parent, model, settings.model["name"])
     else:
         model = build(family, len(dataset.classes), _pretrained_weights(settings, dataset), arguments)
-    preprocessing = msgspec.structs.replace(geometry.preprocessing, pad_to=model.pad_to)
+    preprocessing = msgspec.structs.replace(geometry.preprocessing, pad_to=model.pad_to, any_size=model.is_local)
+    most_detections = geometry.most_detections
+    if preprocessing.tiling and preprocessing.any_size:
+        most_detections = max(most_detections, _MOST_PER_IMAGE)
     return model, ModelSpec(
         name=settings.model["name"],
         kind="tiled" if preprocessing.tiling else "whole_image",
@@ -105,7 +108,7 @@ def make_model(settings: TrainSettings, dataset: Dataset, geometry: Geometry) ->
         task=dataset.task,
         classes=dataset.classes,
         preprocessing=_with_colour_correction(preprocessing, settings, dataset),
-        limits=Limits(settings.protocol.score_floor, geometry.most_detections),
+        limits=Limits(settings.protocol.score_floor, most_detections),
         pretraining=model.pretraining,
         roles=dataset.roles,
     )

@@ -22,6 +22,9 @@ class AugmentSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     lamp: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
     mosaic: Share = 0.0
     stain: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
+    gamma: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
+    blur: Annotated[float, msgspec.Meta(ge=0, le=10)] = 0.0
+    sharpen: Annotated[float, msgspec.Meta(ge=0, le=5)] = 0.0
 
 
 class TrainerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,6 +34,8 @@ class TrainerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     optimizer: Literal["adamw", "adam", "sgd", "muon"]
     lr: NonNegative
     pretrained_lr_scale: NonNegative
+    freeze: Annotated[int, msgspec.Meta(ge=0)] | Literal["all"]
+    freeze_after: Share
     weight_decay: NonNegative
     warmup: Share
     final_lr_scale: Share

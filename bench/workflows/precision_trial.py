@@ -14,7 +14,8 @@ from bench.inference.engines.openvino_backend import OpenVinoBackend, has_bf16, 
 from bench.inference.loading import predictor_of
 from bench.inference.precision import PrecisionTrial
 from bench.runs.folder import RunFolder
-from bench.scoring.scorer import collect
+from bench.scoring.matching import counted_cells
+from bench.scoring.scorer import threshold_free_scores
 
 _MOST_IMAGES, _LEAST_CELLS = 200, 50
 _MOST_LOSS = 0.005  # of any threshold-free score
@@ -31,8 +32,8 @@ def try_bf16(run: RunFolder, spec: ModelSpec, validation: Sequence[Sample], exac
     parts = in_threads(predictor.predict_batch, [[sample] for sample in samples])
     quick = Predictions(spec.task, spec.classes, {name: found for part in parts for name, found in part.items()})
     exact = exact.only(quick.images)
-    scores, quick_scores = (_scores(spec, samples, predictions) for predictions in (exact, quick))
-    counts, quick_counts = (_counts(spec, samples, predictions) for predictions in (exact, quick))
+    scores, quick_scores = (threshold_free_scores(samples, found, Protocol()) for found in (exact, quick))
+    counts, quick_counts = (_counts(spec, found) for found in (exact, quick))
     keeps_scores = all(scores[name] - quick_scores[name] <= _MOST_LOSS + 1e-9 for name in scores)
     keeps_counts = bool((np.abs(counts - quick_counts) <= np.maximum(1, _MOST_MISCOUNT * counts)).all())
     trial = PrecisionTrial(
@@ -45,17 +46,9 @@ def try_bf16(run: RunFolder, spec: ModelSpec, validation: Sequence[Sample], exac
     write_json(run.precision_trial, trial)
 
 
-def _scores(spec: ModelSpec, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-    records = collect(samples, spec.classes, predictions, Protocol())
-    scores = records.scores()
-    return {name: scores[name] or 0.0 for name in records.threshold_free}
-
-
-def _counts(spec: ModelSpec, samples: Sequence[Sample], predictions: Predictions) -> np.ndarray:
-    counts = np.zeros(len(spec.classes), int)
-    for found in (predictions.images[sample.id] for sample in samples):
-        labels = (
-            found.classes[found.scores >= spec.counts_from()] if isinstance(found, Detections) else [found.argmax()]
-        )
-        counts += np.bincount(labels, minlength=len(counts))
-    return counts
+def _counts(spec: ModelSpec, predictions: Predictions) -> np.ndarray:
+    labels = [
+        counted_cells(found, spec.counts_from()).classes if isinstance(found, Detections) else [found.argmax()]
+        for found in predictions.images.values()
+    ]
+    return np.bincount(np.concatenate(labels), minlength=len(spec.classes))

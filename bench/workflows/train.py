@@ -1,6 +1,7 @@
 """Training as a function: from settings and a dataset to a finished run."""
 
 import shutil
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ from bench.data.splits import renamed_split
 from bench.imaging.batching import Preprocessor
 from bench.inference.engines.devices import describe_device, tune_process
 from bench.inference.loading import Loader
+from bench.inference.pipelines.base import Pipeline
 from bench.report.gallery import Captioned, example_pictures
 from bench.runs.folder import RunFolder
 from bench.runs.record import Training
@@ -100,7 +102,7 @@ def _train(
         shutil.copyfile(run.best_checkpoint, partial)
     write_json(run.spec, spec)
     pipeline = Loader(trust=True, device=device).load(run)
-    predictions = {"val": out_of_fold or pipeline.predict(dataset.split("val"))}
+    predictions = {"val": out_of_fold or _validation_predictions(pipeline, dataset, fitted)}
     predictions["test"] = pipeline.predict(dataset.split("test"))
     evaluation = evaluate(dataset, predictions, settings.protocol, source="out-of-fold" if out_of_fold else None)
     spec = msgspec.structs.replace(spec, threshold=evaluation.metrics.tested["threshold"])
@@ -112,6 +114,15 @@ def _train(
     origin = Origin(command, settings, settings.protocol, training)
     publish(run, origin, dataset, predictions, evaluation, fitted.history.rows, _explanations(model, spec, dataset))
     return evaluation
+
+
+def _validation_predictions(pipeline: Pipeline, dataset: Dataset, fitted: Fitted) -> Predictions:
+    """The loop has made those of the best epoch already, but for the copies that it leaves out."""
+    validated = fitted.history.best_predictions or pipeline.predict(dataset.validation())
+    copies = pipeline.predict([sample for sample in dataset.split("val") if sample.leaked])
+    return replace(validated, images=validated.images | copies.images).only(
+        sample.id for sample in dataset.split("val")
+    )
 
 
 def _announce_data(dataset: Dataset, notes: tuple[str, ...]) -> None:

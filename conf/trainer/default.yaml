@@ -5,6 +5,8 @@ min_epochs: 10
 optimizer: adamw # or adam, sgd, muon
 lr: 0.004
 pretrained_lr_scale: 1.0 # for a pretrained backbone
+freeze: 0 # how many of the backbone's first stages stop learning, or `all`
+freeze_after: 0.0 # share of the epochs
 weight_decay: 0.05
 warmup: 0.08 # share of the steps
 final_lr_scale: 0.01

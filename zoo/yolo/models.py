@@ -62,6 +62,7 @@ class _Yolo(Detector):
 
 class YoloV8(_Yolo):
     pad_to = 16
+    is_local = True
 
     def __init__(self, num_classes: int, pretrained: bool | str, scale: str = "n", nms_iou: float = 0.6) -> None:
         widths, depth = _scale(scale)
@@ -91,4 +92,4 @@ class YoloTimm(_Yolo):
     ) -> None:
         pyramid = TimmPyramid(backbone, pretrained)
         super().__init__(pyramid, num_classes, scale, nms_iou)
-        self.pretraining = pyramid.pretraining
+        self.pretraining, self.is_local = pyramid.pretraining, pyramid.is_local

@@ -67,6 +67,9 @@ class Backbone(nn.Module):
         )
         self.channels = list(widths[2:])
 
+    def parameter_stages(self) -> list[list[nn.Parameter]]:
+        return [list(stage.parameters()) for stage in (self.stem, *self.stages)]
+
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = [self.stem(images)]
         for stage in self.stages:

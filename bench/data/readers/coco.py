@@ -1,8 +1,11 @@
 """COCO: one JSON file, or one per split. Boxes are not clipped, so that AP equals pycocotools'."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, count, pairwise
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -82,10 +85,12 @@ def read_truth(file: Path, split: str) -> Dataset:
     collector = Collector(file)
     categories, labelled = _parse(file, read_text(file), collector)
     names_differ = len({image.file_name for image, _ in labelled if image.file_name}) == len(labelled)
+    samples = []
     for image, boxes in labelled:
-        name = typed_path(image.file_name).as_posix() if names_differ else str(image.id)
-        ref = ImageRef(Path(image.file_name), image.size or (0, 0))
-        collector.add(Sample(name, ref, boxes, split, source_id=image.id, source_classes=categories), clip=False)
+        path = typed_path(image.file_name)
+        name, ref = path.as_posix() if names_differ else str(image.id), ImageRef(path, image.size or (0, 0))
+        samples.append(Sample(name, ref, boxes, split, source_id=image.id, source_classes=categories))
+    collector.add_unclipped(samples)
     return collector.finish(file.name, "detection")
 
 
@@ -114,30 +119,42 @@ def _parse(file: Path, text: str, collector: Collector) -> tuple[dict[Id, str], 
     images = {str(image.id): image for image in coco.images}
     if len(images) < len(coco.images):
         raise UserError(f"{file}: two images have the same id. Give each its own.")
-    rows: dict[str, list[int]] = defaultdict(list)
-    for row, box in enumerate(coco.annotations):
-        if str(box.image_id) not in images:
-            raise UserError(f"{file}, box {row + 1}: image_id {box.image_id} is not among `images`. Add it there.")
-        if str(box.category_id) not in classes:
-            raise UserError(f"{file}, box {row + 1}: category_id {box.category_id} is not among `categories`. Add it.")
-        rows[str(box.image_id)].append(row)
-    xyxy = corners(np.array([box.bbox for box in coco.annotations]).reshape(-1, 4), file)
+    ordered = sorted(coco.images, key=lambda image: (isinstance(image.id, str), image.id))  # COCO's order breaks ties
+    owner = _looked_up(coco, "image_id", {str(image.id): at for at, image in enumerate(ordered)}, file, "images")
+    labels = _looked_up(coco, "category_id", classes, file, "categories")
+    xyxy = corners(bboxes_of(coco.annotations), file)
     rotated = {row: box for row, box in enumerate(coco.annotations) if box.attributes and box.rotation}
     xyxy[list(rotated)] = turned(xyxy[list(rotated)], np.array([box.rotation for box in rotated.values()]))
     collector.findings += [Finding("turned", images[str(box.image_id)].file_name) for box in rotated.values()]
-    boxes = Boxes.of(
-        xyxy,
-        [classes[str(box.category_id)] for box in coco.annotations],
-        [bool(box.iscrowd) for box in coco.annotations],
-    )
-    ordered = sorted(coco.images, key=lambda image: (isinstance(image.id, str), image.id))  # COCO's order breaks ties
-    return names, [_Labelled(image, boxes[np.array(rows[str(image.id)], np.int64)]) for image in ordered]
+    boxes = Boxes.of(xyxy, labels, [bool(box.iscrowd) for box in coco.annotations])[np.argsort(owner, kind="stable")]
+    bounds = pairwise([0, *np.bincount(owner, minlength=len(ordered)).cumsum().tolist()])
+    return names, [_Labelled(image, boxes[start:stop]) for image, (start, stop) in zip(ordered, bounds, strict=True)]
+
+
+def _looked_up(coco: CocoFile, key: str, positions: Mapping[str, int], file: Path, listed_in: str) -> np.ndarray:
+    values, value_of_box = distinct(map(attrgetter(key), coco.annotations))
+    found = np.array([positions.get(str(value), -1) for value in values], np.int64)[value_of_box]
+    if len(unknown := np.flatnonzero(found < 0)):
+        value = values[value_of_box[unknown[0]]]
+        raise UserError(f"{file}, box {unknown[0] + 1}: {key} {value} is not among `{listed_in}`. Add it there.")
+    return found
+
+
+def bboxes_of(rows: Sequence[Any]) -> np.ndarray:
+    return np.fromiter(chain.from_iterable(map(attrgetter("bbox"), rows)), np.float64, 4 * len(rows)).reshape(-1, 4)
+
+
+def distinct(values: Iterable[Id]) -> tuple[list[Id], np.ndarray]:
+    """Each value once, and where each of those given stands among them."""
+    positions: dict[Id, int] = defaultdict(count().__next__)
+    indices = np.fromiter(map(positions.__getitem__, values), np.int64)
+    return list(positions), indices
 
 
 def _category_names(coco: CocoFile, file: Path) -> dict[Id, str]:
     if len({str(category.id) for category in coco.categories}) < len(coco.categories):
         raise UserError(f"{file}: two categories have the same id. Give each its own.")
-    used = {str(box.category_id) for box in coco.annotations}
+    used = set(map(str, {box.category_id for box in coco.annotations}))
     # Roboflow lists the parent of all classes as one more category.
     parents = {category.supercategory for category in coco.categories if category.supercategory != category.name}
     kept = [category for category in coco.categories if str(category.id) in used or category.name not in parents]

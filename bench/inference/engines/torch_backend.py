@@ -20,7 +20,6 @@ from bench.runs.folder import RunFolder
 from zoo.base import Classifier, Detector, FittedClassifier, Model
 from zoo.registry import build, family_class
 
-
 # One call at a time, whatever the model: torch spreads each over the cores, and its precision is set for all threads.
 _TURN = threading.RLock()
 

@@ -7,13 +7,15 @@ import numpy as np
 
 from bench.core.dataset import Sample
 from bench.core.model import Tiling
-from bench.core.predictions import Prediction
+from bench.core.predictions import Detections, Prediction
 from bench.imaging.batching import Prepared
 from bench.imaging.decode import side_at
 from bench.imaging.photo import Photo
-from bench.imaging.tiles import merge_seams, tile_grid
+from bench.imaging.tiles import Tile, block_grid, merge_seams, tile_grid
 from bench.inference.pipelines.base import SlidePart
 from bench.inference.predictor import Predictor, restored
+
+_DOUBTFUL = 0.05  # boxes below this score may be lost to the model's limit on their number
 
 
 class Tiled(Predictor):
@@ -21,6 +23,10 @@ class Tiled(Predictor):
     def tiling(self) -> Tiling:
         assert self.spec.preprocessing.tiling
         return self.spec.preprocessing.tiling
+
+    @property
+    def overlap(self) -> int:
+        return self.tiling.overlap
 
     def batches(self, samples: Sequence[Sample]) -> list[list[Sample]]:
         return [[sample] for sample in samples]
@@ -32,13 +38,28 @@ class Tiled(Predictor):
         ref = replace(photo.ref, mpp=photo.ref.mpp or self.tiling.source_mpp)
         pixels, region = photo.view(side_at(ref, self.tiling.mpp)), (0, 0, *photo.size)
         if part is None:
-            return self._search(self.preprocessor.prepare(pixels, region))
-        return self._search(Prepared(self.preprocessor.normalised(pixels, part.stain), region), part)
+            return self._search(self.preprocessor.prepare(pixels, region), least_score)
+        return self._search(Prepared(self.preprocessor.normalised(pixels, part.stain), region), least_score, part)
 
-    def _search(self, picture: Prepared, part: SlidePart | None = None) -> Prediction:
-        height, width = picture.pixels.shape[:2]
-        tiles = tile_grid((width, height), self.spec.preprocessing.image_size, self.tiling.overlap)
-        if part:
-            tiles = [tile for tile in tiles if part.is_searched(tuple(np.divide(tile.region, picture.scale)))]
-        outputs = self.run([picture.pixels[y1:y2, x1:x2] for (x1, y1, x2, y2), _ in tiles])
-        return restored(merge_seams([tile.claims(found) for tile, found in zip(tiles, outputs, strict=True)]), picture)
+    def _search(self, picture: Prepared, least_score: float = 0, part: SlidePart | None = None) -> Prediction:
+        """In blocks, where the model allows it and that takes fewer pixels. A block that it fills up is done again."""
+        grid = picture.pixels.shape[1::-1], self.spec.preprocessing.image_size, self.overlap
+
+        def searched(pieces: list[Tile]) -> list[Tile]:
+            return [piece for piece in pieces if not part or part.is_searched(tuple(piece.region / picture.scale))]
+
+        def look_at(pieces: list[Tile]) -> list[Detections]:
+            return self.run([picture.pixels[y1:y2, x1:x2] for (x1, y1, x2, y2), _ in pieces])
+
+        tiles, blocks = searched(tile_grid(*grid)), searched(block_grid(*grid))
+        pieces = blocks if self.spec.preprocessing.any_size and _pixels(blocks) < _pixels(tiles) else tiles
+        outputs = look_at(pieces)
+        most, least_score = self.spec.limits.max_detections, max(least_score, _DOUBTFUL)
+        if pieces is blocks and any(np.count_nonzero(found.scores > least_score - 1e-5) >= most for found in outputs):
+            pieces, outputs = tiles, look_at(tiles)
+        claimed = [piece.claims(found) for piece, found in zip(pieces, outputs, strict=True)]
+        return restored(merge_seams(claimed), picture)
+
+
+def _pixels(pieces: Sequence[Tile]) -> int:
+    return sum((x2 - x1) * (y2 - y1) for (x1, y1, x2, y2), _ in pieces)
