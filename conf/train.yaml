@@ -5,7 +5,7 @@ defaults:
   - _protocol
   - _self_
   - trainer: default
-  - augment: flips
+  - augment: other_labs
   - logger: csv
   - model: yolov8n
   - dataset: demo
@@ -18,6 +18,8 @@ image_size: null # the long side; by default it follows the cells' size
 batch_size: null # 8, or fewer for images over 640 px
 correct_lamp: null # bring every image's bare slide to one colour; by default wherever there is one, so not on tissue
 normalise_stain: false
+frame_cell: null # a classifier sees a square around the nucleus, standardised; by default where it names leukocytes
+cell_size: null # a detector finds each photo's scale, and brings its commonest cells to this many pixels
 deployable: true # also store model.onnx and the quality reference, which `predict`, `slide` and `serve` use
 tiles: # where dataset.tile_mpp is set; image_size is then the side of the tiles that it predicts on
   side: 128 # of the training tiles, at most image_size; small ones hold more cells for their cost

@@ -16,7 +16,7 @@ from bench.scoring.scorer import evaluate
 
 REPOSITORY = Path(__file__).parents[1]
 QUICK = ["pretrained=false", "image_size=64", "trainer.max_epochs=1", "batch_size=4", "trainer.start_scale=1"]
-QUICK += ["deployable=false"]
+QUICK += ["deployable=false", "augment=flips"]
 
 
 def settings(*overrides):

@@ -39,14 +39,14 @@ def test_no_model_leaves_a_tensor_on_the_wrong_device(smears, cells, name):
     model, spec = make_model(chosen, dataset, choose_geometry(chosen, dataset))
     pixels = np.random.default_rng(0).integers(0, 255, (6, 64, 64, 3), np.uint8)
     if isinstance(model, FittedClassifier):
-        model.fit(model.features(as_input(torch.tensor(pixels), None)).numpy(), np.arange(6) % 3)
+        model.fit(model.features(as_input(torch.tensor(pixels), spec.preprocessing)).numpy(), np.arange(6) % 3)
     for tensor in (*channels_last(model).parameters(), *model.buffers()):
         placed(tensor)
     with FakeGpu():
         if not isinstance(model, FittedClassifier):
             labels = torch.ones(2, 1, dtype=torch.long, device=CUDA)
             boxes = torch.tensor([[[5.0, 5, 35, 35]]] * 2, device=CUDA)
-            images = as_input(torch.from_numpy(pixels[:2]).to(CUDA), spec.preprocessing.lamp)
+            images = as_input(torch.from_numpy(pixels[:2]).to(CUDA), spec.preprocessing)
             terms = model.train().loss(images, Targets(boxes, labels) if detects else labels[:, 0])
             assert {term.device for term in terms.values()} == {CUDA}
         assert len(TorchBackend(model, spec, CUDA)(pixels[:2])) == 2

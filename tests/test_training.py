@@ -157,6 +157,16 @@ def test_muon_takes_steps_of_even_strength_and_leaves_the_rest_to_adamw():
     assert (layer.bias - bias).abs().tolist() == pytest.approx([0.01] * 32, rel=1e-3)
 
 
+@pytest.mark.parametrize("size", [0, 1e-20, 1e-13, 1e-8, 1e3])
+def test_muon_takes_no_larger_step_from_a_faint_gradient(size):
+    weight = torch.nn.Parameter(torch.zeros(32, 64))
+    weight.grad = size * torch.randn(32, 1, generator=torch.Generator().manual_seed(0)).expand(32, 64).clone()
+    optimizer = Muon([weight], lr=0.01)
+    optimizer.iteration_type = torch.bfloat16
+    optimizer.step()
+    assert weight.abs().max() < 0.02
+
+
 def test_augmentation_changes_by_epoch_but_not_by_worker_count(smears):
     samples = load(*smears).split("train")
     batches = Batches(samples, Preprocessing(64), Augmenter(settings("augment=microscopy").augment), 0)

@@ -19,13 +19,14 @@ from bench.inference.loading import Loader
 from bench.runs.folder import RunFolder
 from bench.training.metric import ScorerMetric
 from bench.training.preparation import model_family
-from zoo.backbones import TimmPyramid
+from zoo.pyramids import TimmPyramid
 from zoo.shallow import Linear, NaiveBayes, SvmEnsemble
 from zoo.timm_classifier import TimmClassifier
 from zoo.torchvision_detectors import Fcos, RetinaNet, Standard
 
 MODELS = sorted(file.stem for file in (CONF / "model").glob("[!_]*.yaml"))
 MODELS.remove("cascade")  # it is made of two of these, and has tests of its own
+MODELS = [name for name in MODELS if "hf-hub:" not in (CONF / "model" / f"{name}.yaml").read_text()]  # test_backbones
 HAS_MMDET = importlib.util.find_spec("mmdet") is not None
 
 

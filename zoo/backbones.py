@@ -2,7 +2,6 @@
 
 import logging
 import pickle
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,13 +12,11 @@ from torch import Tensor, nn
 
 from bench.core.errors import UserError
 from bench.core.model import Pretraining
-
-PYRAMID_STRIDES = (8, 16, 32)
-_ONLY_CONVOLUTIONS = re.compile(r"resnet\d+d?\b|mobilenetv2_|mobilenetv4_conv_")  # nothing in them pools a whole image
+from zoo.hub import BackboneSpec
 
 
 @contextmanager
-def fetching(weights: str) -> Iterator[None]:
+def fetching(weights: str, advice: str = "") -> Iterator[None]:
     """Stops the run if the weights can't be had: training from scratch instead would be another experiment."""
     try:
         yield
@@ -29,7 +26,7 @@ def fetching(weights: str) -> Iterator[None]:
         cause = "it holds code" if isinstance(error, pickle.UnpicklingError) else type(error).__name__
         raise UserError(
             f"The pretrained weights {weights} could not be loaded ({cause}). Check the network, give a local file "
-            "with pretrained=<file>, or train from scratch with pretrained=false."
+            f"with pretrained=<file>, or train from scratch with pretrained=false.{advice}"
         ) from error
 
 
@@ -58,8 +55,10 @@ def fixed_size_of(name: str) -> tuple[int, int] | None:
     return usual.input_size[1:] if usual and usual.fixed_input_size else None
 
 
-def _create(name: str, pretrained: bool | str, options: dict[str, Any]) -> Any:
+def _create(spec: BackboneSpec, pretrained: bool | str, options: dict[str, Any]) -> Any:
     import timm
+
+    name, options = spec.name, spec.timm_options() | options
 
     def untrained() -> Any:
         try:
@@ -71,12 +70,19 @@ def _create(name: str, pretrained: bool | str, options: dict[str, Any]) -> Any:
     if not pretrained:
         return untrained()
     overlay = {"file": pretrained} if isinstance(pretrained, str) else None
-    with fetching(pretrained if isinstance(pretrained, str) else f"timm/{name}"):
+    source = f"hf-hub:{spec.hub}" if spec.hub and not overlay else name
+    with fetching(pretrained if isinstance(pretrained, str) else spec.hub or f"timm/{name}", spec.advice):
         try:
-            return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
+            return timm.create_model(source, pretrained=True, pretrained_cfg_overlay=overlay, **options)
         except Exception:
             untrained()  # it has its own message, where the network is at fault and not its weights
             raise
+
+
+def _data_of(tag: str | None) -> str:
+    if not tag:
+        return "unknown data"
+    return "ImageNet-1k" if tag.endswith("in1k") and "_ft_" not in tag else f"timm tag {tag}"
 
 
 def _stages_in(part: nn.Module) -> list[nn.Module]:
@@ -85,26 +91,28 @@ def _stages_in(part: nn.Module) -> list[nn.Module]:
 
 
 class TimmNetwork(nn.Module):
-    def __init__(self, name: str, pretrained: bool | str, input_size: int | None = None, **options: Any) -> None:
+    def __init__(self, backbone: Any, pretrained: bool | str, input_size: int | None = None, **options: Any) -> None:
         super().__init__()
         logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that a pyramid leaves out
-        self.only_size = fixed_size_of(name)  # runs of version 0.2 store no input size, and are resized to this
-        if self.only_size and options.get("features_only"):  # boxes need the image as it is; Swin can do that
+        spec = BackboneSpec.of(backbone)
+        self.only_size = fixed_size_of(spec.name)  # runs of version 0.2 store no input size, and are resized to this
+        if options.get("dynamic_img_size"):
+            self.only_size = None
+        elif self.only_size and options.get("features_only"):  # boxes need the image as it is; Swin can do that
             options["strict_img_size"], self.only_size = False, None
         elif input_size:
-            if self.only_size != (input_size, input_size):
+            if self.only_size != (input_size, input_size) or spec.hub:
                 options["img_size"] = input_size
             self.only_size = None
-        self.network = _create(name, pretrained, options)
+        self.network = _create(spec, pretrained, options)
         config: Any = self.network.pretrained_cfg
-        self.normalise = Normalise(config["mean"], config["std"])
+        self.normalise = Normalise(spec.mean or config["mean"], spec.std or config["std"])
         self.pretraining = Pretraining()
         if isinstance(pretrained, str):
-            self.pretraining = Pretraining("unknown data", Path(pretrained).name)
+            self.pretraining = Pretraining(spec.data or "unknown data", Path(pretrained).name, spec.licence)
         elif pretrained:
-            tag = config.get("tag", "")
-            data = "ImageNet-1k" if tag.endswith("in1k") and "_ft_" not in tag else f"timm tag {tag}"
-            self.pretraining = Pretraining(data, config.get("hf_hub_id") or name, config.get("license"))
+            source, licence = spec.hub or config.get("hf_hub_id") or spec.name, spec.licence or config.get("license")
+            self.pretraining = Pretraining(spec.data or _data_of(config.get("tag")), source, licence)
 
     def parameter_stages(self) -> list[list[nn.Parameter]]:
         """The stem, then each stage or transformer block."""
@@ -120,22 +128,3 @@ class TimmNetwork(nn.Module):
         if self.only_size:
             images = nn.functional.interpolate(images, self.only_size, mode="bilinear")
         return self.network(self.normalise(images))
-
-
-class TimmPyramid(TimmNetwork):
-    """Feature maps at strides 8, 16 and 32."""
-
-    def __init__(self, name: str, pretrained: bool | str) -> None:
-        super().__init__(name, pretrained, features_only=True)
-        info: Any = self.network.feature_info
-        levels = {stride: level for level, stride in enumerate(info.reduction())}
-        if not levels.keys() >= set(PYRAMID_STRIDES):
-            raise UserError(f"model.backbone={name} has no feature pyramid. Choose one that has, such as resnet18.")
-        self.levels = [levels[stride] for stride in PYRAMID_STRIDES]
-        self.channels = [info.channels()[level] for level in self.levels]
-        self.is_local = bool(_ONLY_CONVOLUTIONS.match(name))
-        self.channels_last = getattr(self.network, "output_fmt", None) == "NHWC"
-
-    def forward(self, images: Tensor) -> list[Tensor]:
-        maps = super().forward(images)
-        return [maps[level].permute(0, 3, 1, 2) if self.channels_last else maps[level] for level in self.levels]

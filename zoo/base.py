@@ -4,7 +4,8 @@ Every constructor takes `num_classes`, `pretrained` (a bool or a file) and the p
 Images arrive as float RGB in 0…1, shaped (images, 3, height, width); boxes are in those pixels.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +13,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from bench.core.dataset import Task
+from bench.core.errors import UserError
 from bench.core.model import Limits, Pretraining, Targets
+
+_SILENT = -30.0
 
 Found = tuple[Tensor, Tensor, Tensor]  # one image's boxes, scores and classes
 
@@ -33,13 +37,16 @@ class Model(nn.Module):
 
     @classmethod
     def sized_arguments(cls, arguments: dict[str, Any], image_size: int) -> dict[str, Any]:
-        """The arguments to store, for a model that must be built for one input size."""
+        """The arguments to store, for a model that must be built for one input size, or from a hub's config."""
         return arguments
 
     def stages(self) -> list[list[nn.Parameter]]:
         """Its backbone's parameters from the input on, in the groups that `trainer.freeze` counts."""
-        backbone: Any = next((part for part in self.modules() if hasattr(part, "parameter_stages")), None)
+        backbone: Any = self.staged_backbone()
         return backbone.parameter_stages() if backbone else []
+
+    def staged_backbone(self) -> nn.Module | None:
+        return next((part for part in self.modules() if hasattr(part, "parameter_stages")), None)
 
     def size(self) -> int:
         """How many numbers it has learnt."""
@@ -63,6 +70,26 @@ class Detector(Model):
     def predict(self, images: Tensor, limits: Limits) -> list[Found]:
         raise NotImplementedError
 
+    def class_layers(self) -> list[nn.Module]:
+        """The convolutions whose channels are independent logits of the classes, for one anchor after another."""
+        raise UserError(
+            "This model cannot leave a class out of its loss, and not all of the datasets label all classes. Use a "
+            "YOLO, RetinaNet or FCOS, or drop the class with dataset.class_map."
+        )
+
+    @contextmanager
+    def learning_only(self, labelled: Tensor) -> Iterator[None]:
+        """`labelled` is (images, classes). Any other logit is held so low that it has neither loss nor gradient."""
+
+        def silence(layer: nn.Module, inputs: Any, logits: Tensor) -> Tensor:
+            is_labelled = labelled.repeat(1, logits.shape[1] // labelled.shape[1])
+            return logits.masked_fill(~is_labelled[..., None, None], _SILENT)
+
+        with ExitStack() as hooks:
+            for layer in self.class_layers():
+                hooks.enter_context(layer.register_forward_hook(silence))
+            yield
+
 
 class Classifier(Model):
     """`forward` returns logits."""
@@ -76,6 +103,10 @@ class Classifier(Model):
     def predict(self, images: Tensor) -> Tensor:
         return self(images).softmax(dim=1)
 
+    def features(self, images: Tensor) -> Tensor:
+        """One vector an image, from which it classifies."""
+        raise UserError(f"{type(self).__name__} has no features to give.")
+
     def explain(self, pixels: np.ndarray) -> np.ndarray | None:
         """A picture of what the model sees in this 8-bit image, for the report."""
         return None
@@ -83,9 +114,6 @@ class Classifier(Model):
 
 class FittedClassifier(Classifier):
     """Learns by one fit over the collected features, not by gradients. What it learns goes into buffers."""
-
-    def features(self, images: Tensor) -> Tensor:
-        raise NotImplementedError
 
     def fit(self, features: np.ndarray, labels: np.ndarray) -> None:
         raise NotImplementedError

@@ -8,13 +8,16 @@ from torch import Tensor, nn
 
 from zoo.backbones import TimmNetwork, fixed_size_of
 from zoo.base import Classifier, FittedClassifier
+from zoo.hub import BackboneSpec, with_hub_config
 from zoo.shallow import Linear
 
 
 class _OnTimm(Classifier):
     @classmethod
     def sized_arguments(cls, arguments: dict[str, Any], image_size: int) -> dict[str, Any]:
-        return arguments | {"input_size": image_size} if fixed_size_of(arguments["backbone"]) else arguments
+        arguments = with_hub_config(arguments)
+        has_one_size = fixed_size_of(BackboneSpec.of(arguments["backbone"]).name)
+        return arguments | {"input_size": image_size} if has_one_size else arguments
 
 
 class TimmClassifier(_OnTimm):
@@ -24,7 +27,7 @@ class TimmClassifier(_OnTimm):
         self,
         num_classes: int,
         pretrained: bool | str,
-        backbone: str,
+        backbone: Any,
         label_smoothing: float = 0.0,
         input_size: int | None = None,
     ) -> None:
@@ -37,13 +40,16 @@ class TimmClassifier(_OnTimm):
         self.label_smoothing = label_smoothing
         self.pretraining = self.backbone.pretraining
 
+    def features(self, images: Tensor) -> Tensor:
+        return self.backbone(images)
+
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.backbone(images))
+        return self.head(self.features(images))
 
 
 class LinearProbe(_OnTimm, FittedClassifier):
     def __init__(
-        self, num_classes: int, pretrained: bool | str, backbone: str, c: float, input_size: int | None = None
+        self, num_classes: int, pretrained: bool | str, backbone: Any, c: float, input_size: int | None = None
     ) -> None:
         super().__init__()
         self.backbone = TimmNetwork(backbone, pretrained, input_size, num_classes=0).requires_grad_(False)

@@ -14,8 +14,10 @@ from torchvision.models.detection import anchor_utils, faster_rcnn, fcos, retina
 
 from bench.core.errors import UserError
 from bench.core.model import Limits, Pretraining, Targets
-from zoo.backbones import PYRAMID_STRIDES, TimmPyramid, fetching
+from zoo.backbones import fetching
 from zoo.base import Detector, Found
+from zoo.hub import with_hub_config
+from zoo.pyramids import PYRAMID_STRIDES, pyramid_of
 
 _SIZES_PER_LEVEL = 3
 _UNNORMALISED = {"image_mean": [0.0] * 3, "image_std": [1.0] * 3}  # the timm backbone normalises
@@ -43,9 +45,9 @@ class _MixedPrecision(nn.Module):
 
 
 class _FeaturePyramid(nn.Module):
-    def __init__(self, backbone: str, pretrained: bool | str, width: int) -> None:
+    def __init__(self, backbone: Any, pretrained: bool | str, width: int) -> None:
         super().__init__()
-        self.body = TimmPyramid(backbone, pretrained)
+        self.body = pyramid_of(backbone, pretrained)
         self.pyramid = ops.FeaturePyramidNetwork(self.body.channels, width, norm_layer=nn.BatchNorm2d)
         self.out_channels = width
 
@@ -61,6 +63,13 @@ class _TorchvisionDetector(Detector):
         self.detector: Any = detector
         self.two_stage = hasattr(detector, "roi_heads")  # its class 0 is the background
         self.pretraining = pretraining
+
+    @classmethod
+    def sized_arguments(cls, arguments: dict[str, Any], image_size: int) -> dict[str, Any]:
+        return with_hub_config(arguments) if "backbone" in arguments else arguments
+
+    def class_layers(self) -> list[nn.Module]:
+        return super().class_layers() if self.two_stage else [self.detector.head.classification_head.cls_logits]
 
     def loss(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
         cells = [
@@ -91,7 +100,7 @@ class _Anchored(_TorchvisionDetector):
         self,
         num_classes: int,
         pretrained: bool | str,
-        backbone: str,
+        backbone: Any,
         width: int,
         anchor_sizes: list[list[float]],
         anchor_ratios: list[float],
@@ -154,7 +163,7 @@ class FasterRcnn(_Anchored):
 
 
 class Fcos(_TorchvisionDetector):
-    def __init__(self, num_classes: int, pretrained: bool | str, backbone: str, width: int) -> None:
+    def __init__(self, num_classes: int, pretrained: bool | str, backbone: Any, width: int) -> None:
         pyramid = _FeaturePyramid(backbone, pretrained, width)
         points = _anchors([[stride] for stride in PYRAMID_STRIDES], [1.0])
         head = fcos.FCOSHead(width, 1, num_classes, num_convs=2)

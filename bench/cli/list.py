@@ -4,6 +4,7 @@ from pathlib import Path
 
 from bench.config.paths import CONF
 from bench.core.errors import UserError
+from bench.runs.ready import ready_models
 
 _GROUPS = ("dataset", "model", "augment", "recipe", "experiment", "paper", "logger")
 
@@ -17,5 +18,8 @@ def show_choices(arguments: list[str]) -> None:
             lines = file.read_text(encoding="utf-8").splitlines()
             summary = next((line[2:] for line in lines if line.startswith("# ") and "@package" not in line), "")
             print(f"  {file.stem:<22}{summary}")
+    print("run=")
+    for name, summary in ready_models().items():
+        print(f"  {name:<22}{summary}")
     boards = sorted(file.parent.name for file in Path("leaderboards").glob("*/board.json"))
     print(f"boards in ./leaderboards: {', '.join(boards) or 'none'}")

@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.clinical.counts import Cell, PhotoResult, Results
 from bench.clinical.preparation import CHECKED_PHOTOS, PreparationCheck
-from bench.clinical.provenance import learnt_from, weak_classes
+from bench.clinical.provenance import learnt_from, weak_classes, what_it_cannot_name
 from bench.clinical.tally import PhotoCount, Tally
 from bench.core.errors import UserError
 from bench.core.files import digest_of
@@ -46,7 +46,7 @@ class CellCounter:
         classes: The names of the classes.
         threshold: The confidence from which a detector's boxes count.
         roles: What each class means to a count, as in `roles["RBC"]`.
-        learnt_from: A sentence that names the model's training data.
+        learnt_from: Names the model's training data, and what it cannot name.
     """
 
     def __init__(
@@ -63,9 +63,10 @@ class CellCounter:
         """Use `bench.load`. `runs` are what the user named: one run, or a detector and a classifier."""
         self.pipeline, self.spec, self.runs, self.roles = pipeline, pipeline.spec, runs, roles
         self.classes, self.threshold = list(self.spec.classes), self.spec.counts_from(threshold)
-        self.mpp, self.threads, self.learnt_from = mpp, threads or thread_count(), learnt_from(pipeline)
+        self.mpp, self.threads = mpp, threads or thread_count()
+        self.learnt_from = learnt_from(pipeline) + what_it_cannot_name(roles)
         self._check = PreparationCheck(pipeline) if qc else None
-        is_capped = self.spec.task == "detection" and not self.spec.preprocessing.tiling
+        is_capped = self.spec.task == "detection" and self.spec.preprocessing.kind == "whole_image"
         most_cells = int(0.95 * self.spec.limits.max_detections) if is_capped else None  # some boxes share a cell
         self.tally = Tally(roles, self._check, most_cells, weak_classes(runs))
         self.find_cells: Callable[[Photo, str], list[Cell]] = self._find_here  # `offload` puts its client here

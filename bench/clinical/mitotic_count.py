@@ -22,7 +22,7 @@ from bench.inference.loading import Engine, Loader, engine_for
 from bench.inference.precision import Precision
 from bench.inference.searched import SearchedArea
 from bench.inference.slides import Gate, Log, detect, keep_tumour
-from bench.quality.judge import Judge, Verdict
+from bench.quality.judge import RunJudge, Verdict
 from bench.quality.nuclei import describe_nuclei, slide_fields
 from bench.quality.reference import Reference
 from bench.runs.folder import RunFolder
@@ -184,7 +184,7 @@ class MitosisCounter:
             return None
         count = int(np.clip(_FIELDS_PER_MM2 * area.mm2, *_FIELDS))
         fields = slide_fields(slide, self.reference.scale, count, area.spots())
-        return Judge([self.reference])([field.values for field in in_threads(describe_nuclei, fields)])
+        return RunJudge(self.reference)([field.values for field in in_threads(describe_nuclei, fields)])
 
     def _all_doubts(self, top: Hotspot, quality: Verdict | None) -> list[str]:
         doubts = list(self._doubts)

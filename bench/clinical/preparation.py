@@ -14,8 +14,8 @@ from bench.core.parallel import evenly
 from bench.imaging.photo import Photo
 from bench.imaging.stain import lamp_of
 from bench.inference.pipelines.base import Pipeline, Stage
-from bench.quality.judge import PASS_MARK, Blame, Judge, Verdict
-from bench.quality.nuclei import FIELD_SIDE, describe_nuclei, field_of, levelled
+from bench.quality.judge import PASS_MARK, Blame, RunJudge, Verdict
+from bench.quality.nuclei import FIELD_SIDE, cell_field, describe_nuclei, field_of
 from bench.quality.optics import field_blame, field_share, lamp_blame, pictures_in_report
 from bench.quality.reference import Reference
 
@@ -46,7 +46,7 @@ class PreparationCheck:
             else:
                 boxes = evenly([cell.box for cell in cells if cell.label in stage.cut_classes], _CHECKED_CELLS)
                 regions = squares_around(np.array(boxes).reshape(-1, 4), photo.size, stage.margin)
-                fields = [levelled(pixels, reference.scale) for pixels in photo.previews(regions, FIELD_SIDE)]
+                fields = [cell_field(pixels, reference.scale) for pixels in photo.previews(regions, FIELD_SIDE)]
             nuclei.append([describe_nuclei(pixels).values for pixels in fields])
         return Observation(nuclei, lamp, field_share(photo.thumbnail(FIELD_SIDE)) if self._known_fields else None)
 
@@ -74,17 +74,19 @@ class PreparationCheck:
         return field_blame(shares, self._known_fields) if shares and self._known_fields else None
 
     @cached_property
-    def _judges(self) -> list[Judge]:
-        return [Judge([check.reference]) for check in self._checks]
+    def _judges(self) -> list[RunJudge]:
+        return [RunJudge(check.reference) for check in self._checks]
 
     @cached_property
     def _known_lamps(self) -> list[Colour]:
         """Empty for a model that doesn't depend on the lamp, and for tissue, which shows no bare slide."""
         reference, stage = self._checks[0]
         preprocessing = stage.run.read_spec().preprocessing
-        if preprocessing.lamp or preprocessing.stain or preprocessing.tiling:
+        if preprocessing.lamp or preprocessing.stain or preprocessing.tiling or preprocessing.frames_cell:
             return []
-        return list(map(lamp_of, self._reported_pictures)) if reference.format == 1 else reference.lamps
+        if reference.format == 1:
+            return list(map(lamp_of, self._reported_pictures))
+        return [lamp for source in reference.sources() for lamp in source.lamps]
 
     @cached_property
     def _known_fields(self) -> list[float]:
@@ -92,7 +94,7 @@ class PreparationCheck:
         specs = [check.stage.run.read_spec() for check in self._checks[:1]]
         if not specs or specs[0].task != "detection":
             return []
-        if specs[0].preprocessing.field_aspect or specs[0].preprocessing.tiling:
+        if specs[0].preprocessing.field_aspect or specs[0].kind != "whole_image":
             return []
         return list(map(field_share, self._reported_pictures))
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+from bench.core.names import loose
+from bench.core.roles import Roles
 from bench.inference.pipelines.base import Pipeline
 from bench.runs.folder import RunFolder
 
+_BLASTS = {"blast", "blastcell", "myeloblast", "lymphoblast"}
 _LEAST_RECALL, _LEAST_CELLS = 0.5, 5
 
 
@@ -18,6 +21,14 @@ def learnt_from(pipeline: Pipeline) -> str:
         before = f" (after {training.pretraining.data})" if training.pretraining.source else ""
         sources.append(f"{training.dataset}{before}{synthetic}")
     return f"The model learnt from {'; and from '.join(dict.fromkeys(sources))}."
+
+
+def what_it_cannot_name(roles: Roles) -> str:
+    """A differential looks normal where the abnormal cells have no class."""
+    names = {loose(name).removesuffix("s") for name in roles.classes}
+    if not roles.leukocytes or names & _BLASTS:
+        return ""
+    return " It cannot name blasts or other abnormal cells: each of those is counted as one of its own classes."
 
 
 def weak_classes(runs: Sequence[RunFolder]) -> list[str]:

@@ -18,6 +18,7 @@ from hydra.version import VersionBase
 from omegaconf import OmegaConf
 
 from bench.config import paths
+from bench.config.parts import with_whole_parts
 from bench.core.files import typed
 
 T = TypeVar("T")
@@ -41,7 +42,12 @@ class Invocation:
 
     @cached_property
     def composed(self) -> Composed:
-        return self.known or compose(self.command, self.overrides, self.config_dir)
+        config, choices = self.known or compose(self.command, self.overrides, self.config_dir)
+        joined = [key for key in ("dataset", "against") if "parts" in (config.get(key) or {})]
+        return Composed(config | {key: with_whole_parts(config[key], self._dataset) for key in joined}, choices)
+
+    def _dataset(self, name: str) -> Config:
+        return compose("audit", [f"dataset={name}"], self.config_dir).config["dataset"]
 
     @cached_property
     def out(self) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from bench.config import paths
 from bench.config.invocation import Invocation
 from bench.config.overrides import quoted
+from bench.config.parts import as_joined
 from bench.core.errors import UserError
 
 _GROUPS = {"dataset", "against", "model", "augment", "logger"}
@@ -25,7 +26,7 @@ def invocation_of(command: str, keys: Mapping[str, Any]) -> Invocation:
             choice, value = _choice_in(key, value, config_dir)
             overrides += _overrides(key, choice) if choice else []
         overrides += _overrides(key, value)
-    return Invocation(command, overrides, config_dir)
+    return Invocation(command, [part for override in overrides for part in as_joined(override)], config_dir)
 
 
 def _choice_in(group: str, keys: Mapping[str, Any], config_dir: str | None) -> tuple[str | None, dict[str, Any]]:

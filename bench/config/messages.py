@@ -12,6 +12,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from bench.config.invocation import compose
 from bench.core.errors import UserError, first_line
 from bench.core.names import flatten
+from bench.runs.ready import choice_of_runs
 
 FORESEEN = (UserError, OSError, MemoryError, HydraException, OmegaConfBaseException, yaml.YAMLError)
 _GROUPS = ("dataset", "model", "augment", "recipe", "experiment", "logger", "paper")
@@ -47,7 +48,8 @@ def explain(error: Exception, command: str, overrides: Sequence[str], config_dir
 def _explain_hydra(error: Exception, command: str) -> str:
     message = first_line(error)
     if isinstance(error, MissingMandatoryValue):
-        return f"`{command}` needs {error.full_key}=…"
+        offers_ready = error.full_key == "run" and command in ("predict", "serve", "offload")
+        return f"`{command}` needs {error.full_key}=…" + (f" {choice_of_runs()}" if offers_ready else "")
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         choices = [option for option in error.options if not option.startswith(("_", "inline_"))]

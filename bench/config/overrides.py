@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from bench.config.parts import as_joined
 from bench.core.errors import UserError
 
 _PATHS = {
@@ -30,7 +31,7 @@ def for_hydra(arguments: list[str]) -> list[str]:
         elif argument.startswith("against="):  # Hydra's own spelling is not one that users would guess
             overrides.append(f"dataset@{argument}")
         elif "=" in argument or argument.startswith("~"):
-            overrides.append(_quoted_override(argument, sweeping))
+            overrides += as_joined(_quoted_override(argument, sweeping))
         else:
             raise UserError(f"{argument!r} is not a key=value. If it belongs to a path with spaces, quote that path.")
     return [*overrides, *flags]

@@ -70,6 +70,8 @@ class Sample:
     split: str | None = None
     group: str | None = None  # patient, case or slide
     domain: str | None = None  # lab or scanner
+    source: str | None = None  # the dataset that it was drawn from, where there are several
+    unlabelled: tuple[str, ...] = ()  # classes whose cells it may hold with no box, as its source doesn't label them
     diagnosis: str | None = None
     parent: str | None = None  # the id of the image that a crop was cut from
     source_id: int | str | None = None  # its id in a COCO file
@@ -151,7 +153,8 @@ class Dataset:
         return fingerprints
 
     def _row(self, sample: Sample) -> tuple:
-        row = (sample.id, sample.size, sample.group, sample.domain, self._labels_by_name(sample))
+        domain = None if sample.domain == sample.source else sample.domain  # naming the sources changes no label
+        row = (sample.id, sample.size, sample.group, domain, self._labels_by_name(sample))
         return (*row, round(sample.radius, 3)) if sample.radius else row
 
     def _labels_by_name(self, sample: Sample) -> object:

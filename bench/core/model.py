@@ -11,7 +11,7 @@ from bench.core.roles import Role
 if TYPE_CHECKING:
     from torch import Tensor
 
-Kind = Literal["whole_image", "tiled", "two_stage", "ensemble"]
+Kind = Literal["whole_image", "tiled", "own_scale", "two_stage", "ensemble"]
 FolderName = Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9-]*\Z")]
 Colour = tuple[float, float, float]
 
@@ -58,7 +58,13 @@ class Preprocessing(msgspec.Struct, frozen=True):
     tiling: Tiling | None = None
     lamp: Colour | None = None  # the bare slide's usual colour, to which each image's is brought
     field_aspect: float | None = None  # of the training fields; an eyepiece's circle is cut out and fitted into that
+    frames_cell: bool = False  # a square is cut around the nucleus, and each of its channels is standardised
+    cell_sizes: tuple[float, ...] = ()  # of each class; a photo is brought to the scale at which its cells have them
     any_size: bool = False  # whether tiles may be joined into larger ones, which spares their overlap
+
+    @property
+    def kind(self) -> Kind:
+        return "tiled" if self.tiling else "own_scale" if self.cell_sizes else "whole_image"
 
 
 class TwoStageArguments(msgspec.Struct, frozen=True):

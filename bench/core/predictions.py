@@ -30,6 +30,9 @@ class Detections(NamedTuple):
         probabilities = None if self.probabilities is None else self.probabilities[keep]
         return Detections(self.xyxy[keep], self.scores[keep], self.classes[keep], stages, probabilities)
 
+    def rounded(self) -> "Detections":
+        return self._replace(xyxy=self.xyxy.round(BOX_DECIMALS), scores=self.scores.round(SCORE_DECIMALS))
+
     def moved(self, offset: Sequence[float]) -> "Detections":
         return self._replace(xyxy=self.xyxy + np.tile(offset, 2))
 
@@ -50,7 +53,7 @@ Prediction = Detections | np.ndarray  # boxes, or one probability per class
 def rounded(found: Prediction) -> Prediction:
     """As it will be stored. Rounding before the first scoring makes stored and claimed numbers agree."""
     if isinstance(found, Detections):
-        return found._replace(xyxy=found.xyxy.round(BOX_DECIMALS), scores=found.scores.round(SCORE_DECIMALS))
+        return found.rounded()
     return found.astype(np.float64).round(SCORE_DECIMALS)
 
 

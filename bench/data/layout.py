@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from bench.core.dataset import ImageRef, Sample
@@ -132,15 +132,27 @@ class Layout:
         return describe(path).mpp if path.suffix.lower() in (".tif", ".tiff") and path.exists() else None
 
 
+class ListedImages(NamedTuple):
+    """By their ids."""
+
+    sizes: Mapping[str, tuple[int, int]]
+    resolutions: Mapping[str, float]
+
+    def of_part(self, name: str) -> "ListedImages":
+        prefix = f"{name}/"
+        return ListedImages(
+            {key.removeprefix(prefix): size for key, size in self.sizes.items() if key.startswith(prefix)},
+            {key.removeprefix(prefix): mpp for key, mpp in self.resolutions.items() if key.startswith(prefix)},
+        )
+
+
 class ListedLayout(Layout):
     """Takes the images and their sizes from a list, such as a board's, in place of the disk."""
 
-    def __init__(
-        self, root: Path, shown: bool, sizes: Mapping[str, tuple[int, int]], resolutions: Mapping[str, float]
-    ) -> None:
+    def __init__(self, root: Path, shown: bool, images: ListedImages) -> None:
         super().__init__(root, shown)
-        self._sizes, self._resolutions = sizes, resolutions
-        self._ids = {fold_name(name): name for name in sizes}
+        self._sizes, self._resolutions = images
+        self._ids = {fold_name(name): name for name in images.sizes}
 
     def images_under(self, folder: Path) -> list[Path]:
         prefix = f"{fold_name(self.id_of(folder))}/".removeprefix("./")

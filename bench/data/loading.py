@@ -1,6 +1,5 @@
 """From settings to a dataset: read it, name its patients, and split it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,13 +12,20 @@ from bench.data.collector import describe
 from bench.data.copies import Signatures, with_leaks_marked
 from bench.data.crops import cell_crops
 from bench.data.foreign import formats_in
-from bench.data.layout import IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES, SLIDE_SUFFIXES, Layout, walk
+from bench.data.joining import join_parts, part_of, put_back, without_shared_test_images
+from bench.data.layout import (
+    IMAGE_SUFFIXES,
+    OTHER_PICTURE_SUFFIXES,
+    SLIDE_SUFFIXES,
+    Layout,
+    ListedImages,
+    ListedLayout,
+    walk,
+)
 from bench.data.locating import locate
-from bench.data.metadata import from_pattern, from_table
+from bench.data.metadata import from_pattern, from_table, with_sources
 from bench.data.resolution import with_resolutions
 from bench.data.settings import DatasetSettings, DataSource, LabelSettings
-
-MakeLayout = Callable[[Path, bool], Layout]
 
 
 def load_dataset(source: DataSource, check_copies: bool = False) -> Dataset:
@@ -27,13 +33,34 @@ def load_dataset(source: DataSource, check_copies: bool = False) -> Dataset:
     return split_dataset(read_dataset(source), source.dataset, check_copies)
 
 
-def read_dataset(source: DataSource, make_layout: MakeLayout = Layout, labels_only: bool = False) -> Dataset:
-    """With only the splits that its files give."""
-    settings, path = source.dataset, locate(source, labels_only)
+def read_dataset(source: DataSource, listed: ListedImages | None = None, kind: type[Layout] = Layout) -> Dataset:
+    """With only the splits that its files give. Where its images are `listed`, it needs only the labels."""
+    dataset = _read_parts(source, listed, kind) if source.dataset.parts else _read_one(source, listed, kind)
+    # One order for all readers and splits: it breaks ties between equal scores, and pairs images in comparisons.
+    return dataset.with_samples(sorted(dataset.samples, key=lambda sample: sample.id))
+
+
+def _read_parts(source: DataSource, listed: ListedImages | None, kind: type[Layout]) -> Dataset:
+    """Classes are renamed before they are joined, since that decides which of them each part labels."""
+    settings, labels = source.dataset, source.dataset.labels
+    parts = [read_dataset(source.source(part), listed and listed.of_part(part.name), kind) for part in settings.parts]
+    check_names("class_map", labels.class_map or {}, (name for part in parts for name in part.classes))
+    for at, part in enumerate(parts):
+        part = map_labels(part, labels.class_map) if labels.class_map else part
+        part = cell_crops(part) if labels.crops and part.task == "detection" else part
+        parts[at] = replace(part, name=settings.parts[at].name)
+    dataset = _with_groups(join_parts(settings.name, parts), Path(), settings)
+    return _with_classes_settled(dataset, LabelSettings(roles=labels.roles))
+
+
+def _read_one(source: DataSource, listed: ListedImages | None, kind: type[Layout]) -> Dataset:
+    settings, labels_only = source.dataset, listed is not None
+    path = locate(source, labels_only)
     root = path if path.is_dir() else path.parent
     if path.suffix == ".json" and root.name.lower() == "annotations":  # the images are in a folder beside it
         root = root.parent
-    layout = make_layout(root, settings.labels.orientation == "shown")
+    is_shown = settings.labels.orientation == "shown"
+    layout = ListedLayout(root, is_shown, listed) if listed else kind(root, is_shown)
     dataset = replace(_read(path, layout, settings), synthetic=settings.synthetic)
     if settings.release.expected_images is None:
         dataset = dataset if labels_only else _with_unused_pictures(dataset, path, layout)
@@ -41,9 +68,7 @@ def read_dataset(source: DataSource, make_layout: MakeLayout = Layout, labels_on
         has, expected = counted(len(dataset.samples), "image"), settings.release.expected_images
         dataset = dataset.noting(f"This copy has {has}; the release has {expected:,}.")
     dataset = with_resolutions(dataset, layout, settings.resolution)
-    dataset = _with_classes_settled(_with_groups(dataset, root, settings), settings.labels)
-    # One order for all readers and splits: it breaks ties between equal scores, and pairs images in comparisons.
-    return dataset.with_samples(sorted(dataset.samples, key=lambda sample: sample.id))
+    return _with_classes_settled(_with_groups(dataset, root, settings), settings.labels)
 
 
 def split_dataset(dataset: Dataset, settings: DatasetSettings, check_copies: bool = False) -> Dataset:
@@ -53,6 +78,8 @@ def split_dataset(dataset: Dataset, settings: DatasetSettings, check_copies: boo
         if not 1 <= fold <= len(folds):
             raise UserError(f"fold={fold}: {file} holds {counted(len(folds), 'fold')}.")
         dataset = splits.apply_split(dataset, folds[fold - 1], file)
+    elif settings.parts:
+        return _split_by_part(dataset, settings)
     if settings.release.download_size:
         _require_images(dataset, settings.release.download_size)
     complete = splits.is_complete(dataset)
@@ -62,8 +89,22 @@ def split_dataset(dataset: Dataset, settings: DatasetSettings, check_copies: boo
     return with_leaks_marked(dataset.noting(*splits.grouping_notes(dataset)), copies)
 
 
+def _split_by_part(dataset: Dataset, settings: DatasetSettings) -> Dataset:
+    dataset = put_back(dataset, [split_dataset(own, part) for own, part in _parts_of(dataset, settings)])
+    copies = Signatures(dataset.samples).copies()
+    dataset = without_shared_test_images(dataset, copies)
+    kept = {sample.image_id for sample in dataset.samples}
+    return with_leaks_marked(dataset, [copy for copy in copies if kept.issuperset(copy.ids)])
+
+
+def _parts_of(dataset: Dataset, settings: DatasetSettings) -> list[tuple[Dataset, DatasetSettings]]:
+    return [(own, part) for part in settings.parts if (own := part_of(dataset, part.name)).samples]
+
+
 def only_tested(dataset: Dataset, settings: DatasetSettings, whole: bool) -> Dataset:
     """All images as the test split, or those that training would test on. A given one needs no other to be made."""
+    if settings.parts and not settings.splits.split_file:
+        return put_back(dataset, [only_tested(own, part, whole) for own, part in _parts_of(dataset, settings)])
     given = [] if settings.splits.split_file else dataset.split("test") or dataset.split("val")
     samples = dataset.samples if whole else given or split_dataset(dataset, settings).split("test")
     return dataset.with_samples(replace(sample, split="test", leaked=False) for sample in samples)
@@ -96,6 +137,10 @@ def _with_unused_pictures(dataset: Dataset, path: Path, layout: Layout) -> Datas
 
 def _with_groups(dataset: Dataset, root: Path, settings: DatasetSettings) -> Dataset:
     samples, groups = list(dataset.samples), settings.groups
+    if groups.sources and (root / groups.sources).exists():
+        samples = with_sources(samples, root / groups.sources)
+    elif groups.sources:
+        dataset = dataset.noting(f"This copy lacks {groups.sources}, which names each image's source.")
     if groups.pattern:
         samples = from_pattern(samples, groups.pattern)
     if groups.metadata:

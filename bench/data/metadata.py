@@ -18,6 +18,7 @@ _FIELDS = {
     "domain": ("lab", "scanner", "site", "domain"),
     "diagnosis": ("diagnosis",),
 }
+_SOURCE = ("source dataset", "source", "dataset")
 _FILE = ("file", "file name", "image", "image name", "image id", "path", "name", "id")
 
 
@@ -37,6 +38,15 @@ def from_pattern(samples: Sequence[Sample], pattern: str) -> list[Sample]:
     found = [expression.search(sample.id if whole_id else Path(sample.id).name) for sample in samples]
     rows = [{field: hit[at] or "" for field, at in captures.items()} if hit else None for hit in found]
     return _applied(samples, rows, f"dataset.pattern={pattern}", "Widen the pattern, or rename them")
+
+
+def with_sources(samples: Sequence[Sample], file: Path) -> list[Sample]:
+    """The dataset that each image was drawn from is its lab, unless it has one."""
+    rows = [row for _, row in read_table(file, {"file": ("new image name", *_FILE), "source": _SOURCE}).rows]
+    index = NameIndex([sample.id for sample in samples], [row.get("file", "") for row in rows])
+    found = {at: {"source": row.get("source", "")} for row in rows for at in index.matches(row.get("file", ""))}
+    named = _applied(samples, [found.get(at) for at in range(len(samples))], str(file), "Add a row for each")
+    return [replace(sample, domain=sample.domain or sample.source) for sample in named]
 
 
 def from_table(samples: Sequence[Sample], file: Path) -> tuple[list[Sample], list[str]]:

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, Literal
@@ -55,6 +56,7 @@ class GroupSettings(msgspec.Struct, frozen=True):
     """Whose each image is, and which lab to keep."""
 
     metadata: str | None = None
+    sources: str | None = None
     pattern: str | None = None
     domain: str | None = None
 
@@ -80,6 +82,7 @@ class _Location(msgspec.Struct):
     name: str
     format: str
     path: str | None = None
+    parts: list[dict[str, Any]] = []
 
 
 class _NoOptions(msgspec.Struct):
@@ -87,7 +90,7 @@ class _NoOptions(msgspec.Struct):
 
 
 class DatasetSettings:
-    """`options` are the keys of the format's own reader, typed by its `Options`."""
+    """`options` are the keys of the format's own reader, typed by its `Options`. A joined dataset has `parts`."""
 
     def __init__(self, **keys: Any) -> None:
         location = msgspec.convert(keys, _Location)
@@ -97,7 +100,9 @@ class DatasetSettings:
         self.groups = msgspec.convert(keys, GroupSettings)
         self.resolution = msgspec.convert(keys, ResolutionSettings)
         self.splits = msgspec.convert(keys, SplitSettings)
-        self.options: Any = msgspec.convert(keys, getattr(self.reader, "Options", _NoOptions))
+        self.parts = [DatasetSettings(**part) for part in location.parts]
+        options = _NoOptions if self.parts else getattr(self.reader, "Options", _NoOptions)
+        self.options: Any = msgspec.convert(keys, options)
         for key in keys.keys() - self.as_stored().keys() - set(_TRAINING_KEYS):
             if keys[key] != _UNSET_OPTIONS.get(key, ...):
                 raise ValueError(f"the format {self.format} has no key `{key}`")
@@ -108,11 +113,17 @@ class DatasetSettings:
 
     def as_stored(self) -> dict[str, Any]:
         parts = self.release, self.labels, self.groups, self.resolution, self.splits, self.options
-        keys = {"name": self.name, "format": self.format, "path": self.path}
+        keys: dict[str, Any] = {"name": self.name, "format": self.format, "path": self.path}
+        if self.parts:
+            keys["parts"] = [part.as_stored() for part in self.parts]
         return keys | {key: value for part in parts for key, value in msgspec.to_builtins(part).items()}
 
     def replace(self, **keys: Any) -> "DatasetSettings":
         return DatasetSettings(**self.as_stored() | msgspec.to_builtins(keys))
+
+    def with_each_part(self, changed: Callable[["DatasetSettings"], "DatasetSettings"]) -> "DatasetSettings":
+        """A plain dataset is its own only part."""
+        return self.replace(parts=[changed(part).as_stored() for part in self.parts]) if self.parts else changed(self)
 
     @property
     def reader(self) -> ModuleType:
@@ -123,7 +134,7 @@ class DatasetSettings:
 
     @property
     def synthetic(self) -> bool:
-        return hasattr(self.reader, "generate")
+        return not self.parts and hasattr(self.reader, "generate")
 
 
 class DataRoot(msgspec.Struct, frozen=True, kw_only=True):
@@ -142,8 +153,12 @@ class DataSource(DataRoot, frozen=True, kw_only=True):
 
     def absolute(self) -> "DataSource":
         """These keys alone, with paths that also hold from another working folder."""
-        stored = self.dataset.as_stored()
-        paths = {key: Path(stored[key]).expanduser() for key in ("path", "metadata", "split_file") if stored[key]}
-        found = {key: str(path.absolute()) for key, path in paths.items() if path.exists()}
-        dataset = self.dataset if self.dataset.synthetic else self.dataset.replace(**found)
+        dataset = _with_absolute_paths(self.dataset.with_each_part(_with_absolute_paths))
         return DataSource(dataset=dataset, data_root=str(Path(self.data_root).expanduser().absolute()))
+
+
+def _with_absolute_paths(dataset: DatasetSettings) -> DatasetSettings:
+    stored = dataset.as_stored()
+    paths = {key: Path(stored[key]).expanduser() for key in ("path", "metadata", "split_file") if stored[key]}
+    found = {key: str(path.absolute()) for key, path in paths.items() if path.exists()}
+    return dataset if dataset.synthetic else dataset.replace(**found)

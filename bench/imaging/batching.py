@@ -11,10 +11,12 @@ from bench.core.model import Preprocessing
 from bench.imaging.cache import ImageCache
 from bench.imaging.decode import Region, resize, scaled_size
 from bench.imaging.eyepiece import field_of_view, field_region
+from bench.imaging.framing import DETAIL, framed
 from bench.imaging.photo import Photo
 from bench.imaging.stain import Measured, normalise
 
 PAD_COLOUR = 114  # what YOLO's COCO weights were trained with
+_CELL_DETAIL = 1.3  # a square around a box needs little more framing
 
 
 class Prepared(NamedTuple):
@@ -44,7 +46,8 @@ class Preprocessor:
 
     def __init__(self, settings: Preprocessing, task: Task) -> None:
         self.settings, self.task = settings, task
-        self.cache = ImageCache(settings.image_size, settings.tiling.mpp if settings.tiling else None)
+        mpp = settings.tiling.mpp if settings.tiling else None
+        self.cache = ImageCache(settings.image_size, mpp, settings.frames_cell)
         self._fields: dict[ImageRef, Region | None] = {}
 
     def fill(self, refs: Iterable[ImageRef]) -> None:
@@ -63,10 +66,19 @@ class Preprocessor:
 
     def of_photo(self, photo: Photo) -> Prepared:
         side = self.settings.image_size
+        if self.settings.frames_cell:
+            return self.prepare(framed(photo.view(round(DETAIL * side)), side), (0, 0, *photo.size))
         pixels = photo.view(side)
         if self.settings.field_aspect and (field := field_region(pixels, photo.size)):
             return self._fitted(field, photo.crops([field], side)[0])
         return self.prepare(pixels, (0, 0, *photo.size))
+
+    def of_cells(self, photo: Photo, regions: Sequence[Region]) -> list[np.ndarray]:
+        """For a classifier, from squares around a detector's boxes."""
+        side = self.settings.image_size
+        if not self.settings.frames_cell:
+            return [self.normalised(crop) for crop in photo.crops(regions, side)]
+        return [self.normalised(framed(crop, side)) for crop in photo.crops(regions, round(_CELL_DETAIL * side))]
 
     def prepare(self, pixels: np.ndarray, region: Region) -> Prepared:
         """A whole image, before any tile is cut from it."""
@@ -91,7 +103,7 @@ class Preprocessor:
         return self.prepare(resize(pixels, scaled_size((pixels.shape[1], pixels.shape[0]), side)), field)
 
     def input_size(self, original: tuple[int, int]) -> tuple[int, int]:
-        return self.padded(scaled_size(original, self.settings.image_size))
+        return self.padded(scaled_size((1, 1) if self.settings.frames_cell else original, self.settings.image_size))
 
     def padded(self, size: tuple[int, ...]) -> tuple[int, int]:
         step = self.settings.pad_to

@@ -18,6 +18,7 @@ from bench.core.errors import UserError
 from bench.core.files import private_cache, replacing
 from bench.core.parallel import in_threads
 from bench.imaging.decode import decode, side_at
+from bench.imaging.framing import DETAIL, framed
 
 _DECODER_VERSION = 2
 _DEFAULT_LIMIT_GB = 20
@@ -29,9 +30,9 @@ _STARTED = time.time() - 1  # file times lag the clock a little
 class ImageCache:
     """An image has one entry at each size. The entry ends in a stamp of the file that it was decoded from."""
 
-    def __init__(self, long_side: int, mpp: float | None = None) -> None:
+    def __init__(self, long_side: int, mpp: float | None = None, is_framed: bool = False) -> None:
         """With `mpp`, images come at that resolution and are mapped, so that a tile costs only its own pixels."""
-        self.long_side, self.mpp = long_side, mpp
+        self.long_side, self.mpp, self.is_framed = long_side, mpp, is_framed
 
     def __getitem__(self, ref: ImageRef) -> np.ndarray:
         if self._holds(ref):
@@ -73,7 +74,10 @@ class ImageCache:
 
     def _store(self, refs: Sequence[ImageRef]) -> list[np.ndarray]:
         stamp = _stamp(refs[0].path)
-        pictures = decode(list(refs), side_at(refs[0], self.mpp) if self.mpp else self.long_side)
+        if self.is_framed:
+            pictures = [framed(pixels, self.long_side) for pixels in decode(list(refs), round(DETAIL * self.long_side))]
+        else:
+            pictures = decode(list(refs), side_at(refs[0], self.mpp) if self.mpp else self.long_side)
         for ref, pixels in zip(refs, pictures, strict=True):
             with replacing(self._entry(ref), durable=False) as partial, partial.open("wb") as file:
                 partial.chmod(0o600)
@@ -83,7 +87,7 @@ class ImageCache:
 
     def _entry(self, ref: ImageRef) -> Path:
         key = (str(ref.path.absolute()), ref.size, ref.region, ref.shown, self.mpp and ref.mpp)
-        folder = f"{self.mpp}um" if self.mpp else str(self.long_side)
+        folder = f"{self.mpp}um" if self.mpp else f"{self.long_side}{'-framed' if self.is_framed else ''}"
         return private_cache("images").joinpath(folder, f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.npy")
 
 

@@ -28,6 +28,12 @@ def segment(pixels: np.ndarray) -> Cell:
     return Cell(nucleus, (cv2.resize(whole, nucleus.shape[::-1]) > 127) | nucleus, distance, background)
 
 
+def central_nucleus(pixels: np.ndarray) -> np.ndarray:
+    """As `segment` finds it, for a picture that is small enough to need no smoothing."""
+    unit = max(pixels.shape[:2]) / 100
+    return _central(_cleaned(stained_darkest(pixels), unit), unit)
+
+
 def all_nuclei(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every deeply stained piece in a field, numbered from 1, and OpenCV's box and area of each."""
     smooth = cv2.GaussianBlur(pixels, (0, 0), 1)

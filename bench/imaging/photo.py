@@ -34,10 +34,16 @@ class Photo:
     def crops(self, regions: Sequence[Region], long_side: int) -> list[np.ndarray]:
         if not regions:
             return []
-        scale = scale_for(regions, long_side)
+        return cut(self._decoded(scale_for(regions, long_side)), self.size, regions, long_side)
+
+    def decode_for(self, long_side: int) -> None:
+        """Once now, in place of once for each finer look up to this size."""
+        self._decoded(scale_for([(0, 0, *self.size)], long_side))
+
+    def _decoded(self, scale: float) -> np.ndarray:
         if self._pixels is None or self._pixels.shape[1] < int(scale * self.size[0]):
             self._pixels = decode_file(self.ref, scale, self._content)
-        return cut(self._pixels, self.size, regions, long_side)
+        return self._pixels
 
     def previews(self, regions: Sequence[Region], long_side: int) -> list[np.ndarray]:
         """Like `crops`, but from whatever has been decoded already."""

@@ -46,7 +46,7 @@ class _Graph(torch.nn.Module):
         self.spec = spec
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...] | torch.Tensor:
-        images = as_input(pixels, self.spec.preprocessing.lamp)
+        images = as_input(pixels, self.spec.preprocessing)
         if isinstance(self.model, Detector):
             return self.model.predict(images, self.spec.limits)[0]
         return self.model.predict(images)  # type: ignore[operator]

@@ -13,6 +13,7 @@ from bench.core.files import private_cache
 from bench.core.model import ModelSpec, Tiling
 from bench.inference.pipelines.base import Pipeline
 from bench.inference.pipelines.ensemble import Ensemble
+from bench.inference.pipelines.own_scale import OwnScale
 from bench.inference.pipelines.tiled import Tiled
 from bench.inference.pipelines.two_stage import TwoStage
 from bench.inference.pipelines.whole_image import WholeImage
@@ -21,6 +22,8 @@ from bench.inference.predictor import Backend, Predictor
 from bench.runs.folder import RunFolder
 
 Engine = Literal["auto", "openvino", "torch"]
+
+_PREDICTORS: dict[str, type[Predictor]] = {"whole_image": WholeImage, "tiled": Tiled, "own_scale": OwnScale}
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Loader:
     callers: int = 1  # threads that will predict at once
     tiling: Callable[[ModelSpec], Tiling] | None = None  # makes every detector work on tiles, as on a slide
     precision: Precision = 32  # of OpenVINO; torch always predicts in 32 bits
+    keeps_features: bool = False  # in the cache, which is for datasets and never for a patient's photos
 
     def load(self, run: RunFolder) -> Pipeline:
         spec = run.read_spec()
@@ -52,7 +56,7 @@ class Loader:
             return graph
         from bench.inference.engines.torch_backend import load_backend
 
-        return load_backend(run, spec, self.trust, self.device)
+        return load_backend(run, spec, self.trust, self.device, self.keeps_features)
 
     def _graph_backend(self, run: RunFolder, spec: ModelSpec) -> Backend | None:
         """A run that has no graph of its own gets one in the cache at its first use."""
@@ -77,7 +81,7 @@ class Loader:
 
 
 def predictor_of(spec: ModelSpec, backend: Backend, folder: RunFolder | None = None) -> Predictor:
-    return Tiled(spec, backend, folder) if spec.preprocessing.tiling else WholeImage(spec, backend, folder)
+    return _PREDICTORS[spec.preprocessing.kind](spec, backend, folder)
 
 
 def engine_for(engine: Engine, much_work: bool) -> Engine:

@@ -36,11 +36,14 @@ class Predictor(Pipeline):
         return [Stage(self.folder)] if self.folder else []
 
     def predict(self, samples: Sequence[Sample]) -> Predictions:
-        self.preprocessor.fill(sample.image for sample in samples)
+        self.prepare_for(samples)
         found: dict[str, Prediction] = {}
         for batch in self.batches(samples):
             found |= self.predict_batch(batch)
         return Predictions(self.spec.task, self.spec.classes, {sample.id: found[sample.id] for sample in samples})
+
+    def prepare_for(self, samples: Sequence[Sample]) -> None:
+        self.preprocessor.fill(sample.image for sample in samples)
 
     def batches(self, samples: Sequence[Sample]) -> list[list[Sample]]:
         raise NotImplementedError
@@ -69,16 +72,18 @@ class Predictor(Pipeline):
 
 
 def restored(found: Prediction, seen: Prepared) -> Prediction:
+    return restored_boxes(found, seen) if isinstance(found, Detections) else rounded(found)
+
+
+def restored_boxes(found: Detections, seen: Prepared) -> Detections:
     """In the image's own pixels, without the boxes in the padding or outside the field of view."""
-    if not isinstance(found, Detections):
-        return rounded(found)
     height, width = seen.pixels.shape[:2]
     xyxy = np.clip(found.xyxy, 0, (width, height) * 2)
     keep = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
     if seen.inside is not None:
         x, y = np.minimum(centres(xyxy), (width - 1, height - 1)).astype(int).T
         keep &= seen.inside[y, x]
-    return rounded(found._replace(xyxy=xyxy / seen.scale + seen.origin).where(keep))
+    return found._replace(xyxy=xyxy / seen.scale + seen.origin).where(keep).rounded()
 
 
 def _is_finite(output: Prediction) -> bool:

@@ -7,7 +7,7 @@ from bench.core.errors import UserError
 from bench.core.predictions import Predictions
 from bench.runs.board_formats import BoardFile, PartScore, Rank, Score, Scores, Standings
 from bench.scoring.paired import ModelScores
-from bench.scoring.scorer import HEADLINE, evaluate
+from bench.scoring.scorer import evaluate, lab_metric
 
 _CLASS_METRIC = {"detection": "ap50", "classification": "sensitivity"}
 
@@ -22,15 +22,17 @@ def score_entry(dataset: Dataset, seeds: Sequence[Mapping[str, Predictions]], bo
 def claims_of(scores: ModelScores) -> Scores:
     """What an entry states of itself."""
     main, first = scores.main_metric, scores.tests[0]
+    of_a_part = lab_metric(scores.records[0]) if main == "lab_mean" else main
     return Scores(
         test={
-            name: Score(scores.mean(name), scores.spread(name), scores.interval(name)) for name in HEADLINE[scores.task]
+            name: Score(scores.mean(name), scores.spread(name), scores.interval(name))
+            for name in scores.claimed_metrics
         },
         val=scores.validation(),
         per_seed=[{key: test[key] for key in (main, "threshold")} for test in scores.tests],
         per_class=_parts(scores, "class", _CLASS_METRIC[scores.task], "cells"),
-        per_domain=_parts(scores, "domain", main, "images"),
-        per_group=_parts(scores, "group", main, "images"),
+        per_domain=_parts(scores, "domain", of_a_part, "images"),
+        per_group=_parts(scores, "group", of_a_part, "images"),
         images=first.images,
         groups=first.groups,
         resampled_by=first.resampled_by,
@@ -42,7 +44,7 @@ def standings(entries: Mapping[str, ModelScores]) -> Standings:
     ranks = []
     for name in order:
         scores = entries[name]
-        intervals = {metric: scores.interval(metric) for metric in HEADLINE[scores.task]}
+        intervals = {metric: scores.interval(metric) for metric in scores.claimed_metrics}
         ranks.append(Rank(name, *scores.minus(entries[order[0]], scores.main_metric), intervals, scores.caveats))
     return Standings(Standings.FORMAT, ranks)
 

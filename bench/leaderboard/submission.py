@@ -51,6 +51,7 @@ class Submission(NamedTuple):
     source: DataSource | None  # for a board that doesn't exist yet
     seeds: dict[int, dict[str, Predictions]]
     provenance: Provenance
+    leaves_labs_out: bool | None = None  # None where only the submitter knows
 
 
 def read_submission(settings: SubmitSettings) -> Submission:
@@ -66,12 +67,13 @@ def _from_runs(settings: SubmitSettings) -> Submission:
     seeds = {run.read_record().training.seed: run.read_predictions() for run in runs}
     record, dataset = runs[0].read_record(), labels_of(runs[0], settings.data_root)
     training, source = record.training, source_of(runs[0], settings.data_root)
-    if len(load_splits(runs[0].split)) > 1:
+    leaves_labs_out = training.settings.get("cv") == "domain" and record.command == training.command
+    if len(load_splits(runs[0].split)) > 1 and not leaves_labs_out:
         raise UserError(
             f"{runs[0].path}: is a cross-validation, whose folds have learnt from the board's test images. Train once "
-            "without cv=, or `test` it on other data, and submit that."
+            "without cv=, or with cv=domain, or `test` it on other data, and submit that."
         )
-    if dataset.task == "detection" and not dataset.split("val"):
+    if dataset.task == "detection" and not dataset.split("val") and not leaves_labs_out:
         raise UserError(f"{runs[0].path}: has no validation predictions, from which a board derives the threshold.")
     if record.protocol.score_floor != Protocol().score_floor:
         raise UserError(f"{runs[0].path}: has another protocol.score_floor than boards have. Train with the default.")
@@ -86,11 +88,12 @@ def _from_runs(settings: SubmitSettings) -> Submission:
         parameters=training.parameters,
         training_seconds=round(statistics.mean(run.read_record().training.seconds for run in runs), 1),
         hardware=training.hardware,
-        latency=_latency(runs[0], dataset, settings.trust),
+        latency=_latency(runs[0].members()[0] if leaves_labs_out else runs[0], dataset, settings.trust),
         config=public(training.config()),
         versions=record.versions,
     )
-    return Submission(_board(settings, dataset, source), dataset, source, seeds, provenance)
+    board = _board(settings, dataset, source, "_labs" if leaves_labs_out else "")
+    return Submission(board, dataset, source, seeds, provenance, leaves_labs_out)
 
 
 def _repeating_command(record: RunRecord) -> str:
@@ -173,6 +176,6 @@ def _from_outside(settings: SubmitSettings) -> Submission:
     return Submission(board, dataset, source, {0: found}, provenance)
 
 
-def _board(settings: SubmitSettings, dataset: Dataset, source: DataSource) -> Board:
-    usual = "_".join(filter(None, [dataset.name, source.dataset.groups.domain]))
+def _board(settings: SubmitSettings, dataset: Dataset, source: DataSource, ending: str = "") -> Board:
+    usual = "_".join(filter(None, [dataset.name, source.dataset.groups.domain])) + ending
     return Board(Path(settings.boards).expanduser() / checked_name(settings.board or usual, "a board"))

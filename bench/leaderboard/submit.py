@@ -2,20 +2,22 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from filelock import FileLock
 
 from bench.core.dataset import Dataset
-from bench.core.errors import UserError
+from bench.core.errors import UserError, some
 from bench.core.files import from_plain, to_plain, write_json
 from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
 from bench.data.audit.overlaps import copies_and_views
 from bench.data.copies import overlap_notes
 from bench.data.locating import locate
-from bench.data.settings import DataSource
+from bench.data.settings import DatasetSettings, DataSource
 from bench.data.splits import Split, apply_split, grouping_notes
 from bench.leaderboard.pages import write_pages
 from bench.leaderboard.ranking import claims_of, score_entry, standings
@@ -29,15 +31,15 @@ from bench.scoring.paired import ModelScores
 
 def submit(settings: SubmitSettings) -> tuple[Entry, ModelScores]:
     name = checked_name(settings.name, "an entry")
-    board, dataset, source, seeds, provenance = read_submission(settings)
+    board, dataset, source, seeds, provenance, leaves_labs_out = read_submission(settings)
     board.path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(board.path.parent / ".lock"):
         is_new = not (board.definition_file.exists() and board.definition.fingerprints)
         if is_new and source:
-            board.definition = _definition(board, dataset, source, provenance)
+            board.definition = _definition(board, dataset, source, provenance, bool(leaves_labs_out))
         board.check_fingerprints(dataset.fingerprints(), "The submitted data")
-        if board.definition.trained_on not in (None, provenance.trained_on):
-            raise UserError(f"Board {board.name} is for models trained on {board.definition.trained_on}.")
+        _require_eligible(board, dataset, provenance, leaves_labs_out)
+        dataset = _with_the_boards_labs(dataset, board.definition.dataset)
         entry = Entry(board.path / "entries" / name, board)
         taken = [other.path.name for other in board.entries() if other.path.name.lower() == name.lower()]
         if taken and not (settings.replace and taken == [name]):
@@ -69,6 +71,28 @@ def submit(settings: SubmitSettings) -> tuple[Entry, ModelScores]:
     return entry, scored
 
 
+def _require_eligible(board: Board, dataset: Dataset, provenance: Provenance, leaves_labs_out: bool | None) -> None:
+    definition = board.definition
+    if not definition.accepts_training_on(provenance.trained_on):
+        raise UserError(f"Board {board.name} is for models trained on {definition.trained_on}.")
+    if leaves_labs_out not in (None, definition.leaves_labs_out):
+        wanted = "only" if definition.leaves_labs_out else "no"
+        raise UserError(f"Board {board.name} takes {wanted} runs with cv=domain. Choose another with board=.")
+    seen = sorted({str(sample.domain) for sample in dataset.split("test") if sample.leaked})
+    if definition.ranked_by == "lab_mean" and leaves_labs_out is not None and seen:
+        raise UserError(f"The model has seen images of {some(seen)}. On board {board.name}, only an unseen lab counts.")
+
+
+def _with_the_boards_labs(dataset: Dataset, of_board: DatasetSettings) -> Dataset:
+    """A board that was started before its dataset named the images' sources knows no such labs."""
+    if of_board.groups.sources or of_board.parts:
+        return dataset
+    return dataset.with_samples(
+        replace(sample, domain=None, source=None) if sample.domain == sample.source else sample
+        for sample in dataset.samples
+    )
+
+
 def _write_entry(entry: Entry, stored: EntryFile, seeds: dict[int, dict[str, Predictions]]) -> None:
     """The folder appears whole or not at all."""
     staging = Entry(entry.path.with_name(f".partial-{entry.path.name}"), entry.board)
@@ -85,7 +109,7 @@ def _write_entry(entry: Entry, stored: EntryFile, seeds: dict[int, dict[str, Pre
     shutil.rmtree(old, ignore_errors=True)
 
 
-def _definition(board: Board, dataset: Dataset, source: DataSource, provenance: Provenance) -> BoardFile:
+def _portable(source: DataSource) -> DatasetSettings:
     """Its paths are relative: to the working folder or the data root, and the metadata's to the dataset."""
     settings, here = source.dataset, Path.cwd()
     located = locate(source).absolute()
@@ -97,11 +121,16 @@ def _definition(board: Board, dataset: Dataset, source: DataSource, provenance: 
         base = next((base for base in bases if path.is_relative_to(base)), top.parent)
         return Path(os.path.relpath(path, base)).as_posix()
 
-    portable = settings.replace(
+    return settings.replace(
         path=relative(settings.path, [Path(source.data_root).absolute(), here]),
         metadata=relative(settings.groups.metadata, [top, here]),
         split_file=None,
     )
+
+
+def _definition(
+    board: Board, dataset: Dataset, source: DataSource, provenance: Provenance, leaves_labs_out: bool
+) -> BoardFile:
     leaks = [*grouping_notes(dataset), *overlap_notes(dataset, copies_and_views(dataset.samples))]
     if board.definition_file.exists():  # opened with reported figures only
         opened = board.definition
@@ -109,14 +138,18 @@ def _definition(board: Board, dataset: Dataset, source: DataSource, provenance: 
         return msgspec.structs.replace(
             opened, fingerprints=dataset.fingerprints(), known_leaks=[*opened.known_leaks, *leaks]
         )
+    only_tests = not dataset.split("train")
+    ranked_by: Any = "f1" if dataset.task == "detection" and dataset.samples[0].radius else None
+    has_labs = len({sample.domain for sample in dataset.samples}) > 1
     return BoardFile(
         title=data_name(board.name, dataset.synthetic),
         task=dataset.task,
-        dataset=portable,
-        trained_on=None if dataset.split("train") else provenance.trained_on,
+        dataset=source.dataset.with_each_part(lambda part: _portable(source.source(part))).replace(split_file=None),
+        trained_on=provenance.trained_on if only_tests else None,
         fingerprints=dataset.fingerprints(),
         protocol=Protocol(),
-        ranked_by="f1" if dataset.task == "detection" and dataset.samples[0].radius else None,
+        ranked_by="lab_mean" if only_tests and has_labs and not ranked_by else ranked_by,
+        leaves_labs_out=leaves_labs_out,
         known_leaks=leaks,
     )
 

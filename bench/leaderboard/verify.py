@@ -25,7 +25,7 @@ def rescore(entry: Entry, labels: Dataset) -> ModelScores:
     definition = entry.board.definition
     try:
         scores = score_entry(labels, entry.predictions(), definition)
-        if definition.trained_on not in (None, entry.stored.provenance.trained_on):
+        if not definition.accepts_training_on(entry.stored.provenance.trained_on):
             raise UserError(f"The board is for models trained on {definition.trained_on}.")
         claimed, computed = entry.stored.scores, claims_of(scores)
         if entry.stored.format == 1:

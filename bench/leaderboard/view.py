@@ -7,12 +7,17 @@ from bench.report.document import Table
 from bench.report.wording import hit_rule, label, number, seeds_cell, with_interval
 from bench.runs.board import Board
 from bench.runs.board_formats import EntryFile, Rank, Score
-from bench.scoring.scorer import HEADLINE
+from bench.scoring.scorer import HEADLINE, LAB_METRICS
 
 LEVEL_MARK = "≈"
 _ORIGINS = {"trained": "trained here", "rescored": "rescored only"}
-_SHOWN_METRICS = {"detection": ("map50", "map", "f1"), "classification": HEADLINE["classification"]}
-_BY_F1 = ("f1", "precision", "recall", "map50")
+_SHOWN_METRICS = {  # by a board's task, or by what else it is ranked by
+    "detection": ("map50", "map", "f1"),
+    "classification": HEADLINE["classification"],
+    "f1": ("f1", "precision", "recall", "map50"),
+    "lab_mean": LAB_METRICS,
+}
+_OF_A_LAB = {"detection": "map50", "classification": "balanced_accuracy"}
 
 
 class Row(NamedTuple):
@@ -35,7 +40,7 @@ class BoardView:
         if entries.keys() != {rank.name for rank in ranks}:
             raise UserError(f"{board.standings_file}: lists other entries than the board has. Run `verify write=true`.")
         self.rows = [Row(place, rank, entries[rank.name]) for place, rank in enumerate(ranks, start=1)]
-        self.metrics = _BY_F1 if self.definition.ranked_by else _SHOWN_METRICS[self.definition.task]
+        self.metrics = _SHOWN_METRICS[self.definition.ranked_by or self.definition.task]
         self.main_metric = self.metrics[0]
 
     @property
@@ -53,6 +58,8 @@ class BoardView:
     def method(self) -> str:
         definition = self.definition
         text = f"Ranked by test {label(self.main_metric)}, the mean over each entry's seeds."
+        if self.main_metric == "lab_mean":
+            text = f"Ranked by test {label(_OF_A_LAB[definition.task])}, the mean over labs and each entry's seeds."
         if self.rows:
             scores = self.rows[0].entry.scores
             groups = counted(scores.groups, "patient" if scores.resampled_by == "group" else "image")
@@ -61,7 +68,7 @@ class BoardView:
             else:
                 text += f" Brackets are 95% intervals from resampling {groups}."
                 text += f" {LEVEL_MARK} marks entries that a paired comparison cannot tell from the leader."
-        if definition.task == "detection":
+        if "f1" in self.metrics:
             rule = hit_rule(definition.dataset.resolution.hit_radius, definition.protocol.iou)
             chooser = "out-of-fold predictions give" if definition.out_of_fold else "validation gives"
             text += f" F1 is at {rule}, at the threshold that {chooser}."
@@ -76,7 +83,7 @@ class BoardView:
 
     def tables(self) -> list[Table]:
         class_metric = "AP50" if self.definition.task == "detection" else "Sensitivity"
-        main = label(self.main_metric)
+        main = label(_OF_A_LAB[self.definition.task] if self.main_metric == "lab_mean" else self.main_metric)
         parts = [
             self._parts("per_class", f"{class_metric} by class (test cells in brackets)"),
             self._parts("per_domain", f"{main} by domain (test images in brackets)"),

@@ -34,10 +34,10 @@ class _Folders(NamedTuple):
     notes: list[str]
 
 
-def inspect(references: Sequence[str], source: str, images: int, mpp: float | None, out: Path) -> Inspection:
+def inspect(references: Sequence[Path], source: str, images: int, mpp: float | None, out: Path) -> Inspection:
     batches, problems, notes = _folders(Path(source), out)
     known, built = [], {}
-    for path in (Path(text).expanduser() for text in references):
+    for path in references:
         if saved := _saved(path):
             known += saved
             continue
@@ -75,16 +75,18 @@ def _saved(path: Path) -> list[Reference]:
         ]
         if not files:
             raise UserError(f"{path}: this run has no quality reference. Give its training images as references=.")
-        return [_named(files[0], path.resolve().name)]
+        return _named(files[0], path.resolve().name)
     if path.is_file() and path.suffix.lower() == ".json":
-        return [_named(path, path.resolve().parent.name if path.name == _RUN_REFERENCE else path.stem)]
+        return _named(path, path.resolve().parent.name if path.name == _RUN_REFERENCE else path.stem)
     folder = path / "references" if (path / "qc.json").exists() else path
     beside = [file for file in sorted(folder.glob("[!.]*.json")) if b'"fields"' in file.read_bytes()[:4096]]
     return [reference for file in [*beside, *sorted(folder.glob(f"*/{_RUN_REFERENCE}"))] for reference in _saved(file)]
 
 
-def _named(file: Path, name: str) -> Reference:
-    return msgspec.structs.replace(Reference.load(file), name=name)
+def _named(file: Path, name: str) -> list[Reference]:
+    sources = Reference.load(file).sources()
+    names = [f"{name}: {source.name}" for source in sources] if len(sources) > 1 else [name]
+    return [msgspec.structs.replace(source, name=name) for source, name in zip(sources, names, strict=True)]
 
 
 def _folders(root: Path, out: Path) -> _Folders:

@@ -195,6 +195,16 @@ class Judge:
         return _Calibration(tolerance, selected, float(limit), [name for name in nearest if nearest[name] <= reach])
 
 
+class RunJudge:
+    """For a run, a batch need only be like one of the sources that it learnt from."""
+
+    def __init__(self, reference: Reference) -> None:
+        self._judges = [Judge([source]) for source in reference.sources()]
+
+    def __call__(self, batch: Values) -> Verdict:
+        return max((judge(batch) for judge in self._judges), key=lambda verdict: verdict.quality or 0)
+
+
 def _aggregate(excess: np.ndarray, selected: np.ndarray) -> np.ndarray:
     """The root mean square of the worst few. The other features still count, for a change that no reference shows."""
     worst = np.sort(excess * np.where(selected, 1, _UNSELECTED_WEIGHT), axis=-1)[..., -_WORST_FEATURES:]

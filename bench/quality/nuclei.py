@@ -13,6 +13,7 @@ from bench.core.parallel import evenly
 from bench.imaging.batching import filled_share
 from bench.imaging.decode import cut
 from bench.imaging.eyepiece import field_of_view, field_region
+from bench.imaging.framing import framed
 from bench.imaging.nuclei import all_nuclei
 from bench.imaging.photo import Photo
 from bench.imaging.shapes import shape
@@ -41,6 +42,7 @@ class Scale(msgspec.Struct, frozen=True):
     # What the model corrects is corrected here too, so that it raises no alarm.
     lamp: Colour | None = None
     field_aspect: float | None = None
+    framed_side: int | None = None
 
 
 class Field(NamedTuple):
@@ -55,9 +57,16 @@ def field_of(photo: Photo, scale: Scale) -> np.ndarray:
         square = middle + np.array([-1, -1, 1, 1]) * FIELD_SIDE * scale.mpp / mpp / 2
         region = squares_around(square[None], photo.size, 0)[0]
     pixels = photo.crops([region], FIELD_SIDE)[0]
+    if scale.framed_side:
+        return cell_field(pixels, scale)
     if scale.field_aspect and (lit := field_region(pixels, photo.size)):
         pixels = photo.crops([lit], round(FIELD_SIDE * filled_share(lit, scale.field_aspect)))[0]
     return levelled(field_of_view(pixels).pixels, scale)
+
+
+def cell_field(pixels: np.ndarray, scale: Scale) -> np.ndarray:
+    """A picture of one cell, as the classifier sees it."""
+    return levelled(framed(pixels, scale.framed_side) if scale.framed_side else pixels, scale)
 
 
 def levelled(pixels: np.ndarray, scale: Scale) -> np.ndarray:

@@ -33,6 +33,7 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
     features: tuple[str, ...] = FEATURES
     fields: Annotated[list[_Field], msgspec.Meta(min_length=LEAST_FIELDS, max_length=2000)]
     lamps: list[Colour] = []  # the bare slide's colours, for a run that depends on them
+    other_sources: list["Reference"] = []  # of a run that learnt from several; each is a protocol of its own
 
     @staticmethod
     def of(name: str, scale: Scale, fields: Sequence[Field], groups: Sequence[object]) -> "Reference":
@@ -49,13 +50,16 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
     @staticmethod
     def load(path: Path) -> "Reference":
         stored = read_stored(path, Reference, "a cellbench quality reference")
-        widths = {len(nucleus) for field in stored.fields for nucleus in field.nuclei}
+        widths = {len(nucleus) for source in stored.sources() for field in source.fields for nucleus in field.nuclei}
         if stored.features != FEATURES or widths != {len(FEATURES)}:
             raise UserError(f"{path}: doesn't hold the features {', '.join(FEATURES)}. Build it again from its images.")
         return stored
 
     def save(self, path: Path) -> None:
         write_json(path, self, indent=-1)
+
+    def sources(self) -> list["Reference"]:
+        return [self, *self.other_sources]
 
     def values(self) -> list[np.ndarray]:
         return [np.array(field.nuclei) for field in self.fields]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from bench.data.sources import could_be_slide
 from bench.imaging.photo import Photo
 from bench.imaging.stain import lamp_of
 from bench.quality.nuclei import Field, Scale, describe_nuclei, field_of, slide_fields
-from bench.quality.reference import REFERENCE_FIELDS, Reference
+from bench.quality.reference import REFERENCE_FIELDS, Reference, TooFewNucleiError
 
 
 class Sampled(NamedTuple):
@@ -29,7 +30,20 @@ class Sampled(NamedTuple):
 def scale_of(settings: Preprocessing) -> Scale:
     if settings.tiling:
         return Scale(settings.tiling.mpp, settings.tiling.source_mpp, settings.lamp)
-    return Scale(lamp=settings.lamp, field_aspect=settings.field_aspect)
+    framed_side = settings.image_size if settings.frames_cell else None
+    return Scale(lamp=settings.lamp, field_aspect=settings.field_aspect, framed_side=framed_side)
+
+
+def reference_of_run(name: str, samples: Sequence[Sample], scale: Scale) -> Reference:
+    """Each source with enough nuclei is described apart: the mixture of several labs is like none of them."""
+    references = []
+    for source in sorted({sample.source for sample in samples if sample.source}):
+        with suppress(TooFewNucleiError):
+            own = [sample for sample in samples if sample.source == source]
+            references.append(reference_of_samples(source, own, scale))
+    if not references:
+        return reference_of_samples(name, samples, scale)
+    return msgspec.structs.replace(references[0], other_sources=references[1:])
 
 
 def reference_of_samples(name: str, samples: Sequence[Sample], scale: Scale) -> Reference:

@@ -76,7 +76,7 @@ def settledness(patient: PatientResult) -> str:
 def prediction_document(
     counter: CellCounter, patients: Mapping[str, PatientResult], cells: LeastCertain, notes: list[str]
 ) -> Document:
-    roles, run_names = counter.roles, " and ".join(run.path.resolve().name for run in counter.runs)
+    roles, run_names = counter.roles, " and ".join(run.name for run in counter.runs)
     document = Document(
         _title(roles),
         lines=_method(counter),

@@ -5,7 +5,7 @@ from bench.report.document import Document, Table
 from bench.report.wording import data_name, hit_rule, label, number, score_cell
 from bench.scoring.bootstrap import MIN_GROUPS
 from bench.scoring.metrics import Metrics
-from bench.scoring.scorer import HEADLINE
+from bench.scoring.scorer import HEADLINE, LAB_METRICS
 
 _THRESHOLD_SOURCES = {
     "validation": "chosen on validation",
@@ -14,7 +14,7 @@ _THRESHOLD_SOURCES = {
     "given": "as given",
     "frozen": "frozen from the run's own validation",
 }
-_EXTRAS = ("auroc", "calibration_error", "one_vs_rest_accuracy", "iou_precision", "iou_recall", "iou_f1")
+_EXTRAS = (*LAB_METRICS, "auroc", "calibration_error", "one_vs_rest_accuracy", "iou_precision", "iou_recall", "iou_f1")
 
 
 def scores_document(metrics: Metrics, model: str) -> Document:
@@ -31,6 +31,9 @@ def method_lines(metrics: Metrics) -> list[str]:
         lines.append(f"Brackets are 95% intervals; for the test they resample {groups}.")
     elif test.groups < MIN_GROUPS:
         lines.append(f"No test intervals: {groups} cannot give an honest one, which takes {MIN_GROUPS}.")
+    if "lab_mean" in test.values:
+        of_a_lab = "balanced accuracy" if metrics.task == "classification" else "F1" if test["hit_radius"] else "mAP50"
+        lines.append(f"The mean over labs and the worst lab go by each lab's {of_a_lab}.")
     rule = f"Precision, recall and F1 are at {hit_rule(test['hit_radius'], test['iou'])}"
     if metrics.threshold_source == "per fold":
         lines.append(f"{rule}, at each fold's own validated threshold.")

@@ -7,6 +7,7 @@ from bench.scoring.metrics import SplitScores
 _LABELS = {
     "map50": "mAP50", "map": "mAP50-95", "ap50": "AP50", "ap": "AP50-95", "f1": "F1", "macro_f1": "Macro F1",
     "iou_precision": "Precision by IoU", "iou_recall": "Recall by IoU", "iou_f1": "F1 by IoU",
+    "lab_mean": "Mean over labs", "worst_lab": "Worst lab",
     "searched_mm2": "Searched (mm²)", "auroc": "AUROC", "one_vs_rest_accuracy": "Mean one-against-the-rest accuracy",
 }  # fmt: skip
 

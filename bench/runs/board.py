@@ -1,14 +1,14 @@
 """A board's folder: its definition, its labels and its entries."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from bench.core.dataset import Dataset
 from bench.core.errors import UserError, some
 from bench.core.files import read_stored
 from bench.core.predictions import Predictions
-from bench.data.layout import ListedLayout, is_clutter
+from bench.data.layout import ListedImages, is_clutter
 from bench.data.loading import read_dataset
 from bench.data.settings import DataSource
 from bench.data.splits import apply_split
@@ -46,12 +46,13 @@ class Board:
     def labels(self, data_root: str, download: bool | None = False) -> Dataset:
         """The board's split of the dataset, read without its images and checked against the fingerprints."""
         settings = self.definition.dataset
-        for folder in settings.release.folders[:1]:  # where a download would be unpacked
-            checked_name(folder, "a dataset's folder")
+        for part in settings.parts or [settings]:
+            for folder in part.release.folders[:1]:  # where a download would be unpacked
+                checked_name(folder, "a dataset's folder")
         images = self.image_list()
         source = DataSource(dataset=settings, data_root=data_root, download=download)
-        layout = partial(ListedLayout, sizes=images.sizes, resolutions=images.resolutions)
-        dataset = apply_split(read_dataset(source, layout, labels_only=True), images.split, self.images_file)
+        listed = ListedImages(images.sizes, images.resolutions)
+        dataset = apply_split(read_dataset(source, listed), images.split, self.images_file)
         self.check_fingerprints(dataset.fingerprints(), f"The labels of {settings.name} that were found")
         return replace(dataset, notes=())
 

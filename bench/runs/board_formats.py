@@ -40,10 +40,15 @@ class BoardFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     trained_on: str | None = None  # for a board that tests models from another dataset
     fingerprints: dict[str, str]  # by split; with none yet, the first entry's data sets them
     protocol: Protocol
-    ranked_by: Literal["f1"] | None = None  # in place of the task's main score
+    ranked_by: Literal["f1", "lab_mean"] | None = None  # in place of the task's main score
     out_of_fold: bool = False  # validation is all training images, each predicted by a model that left it out
+    leaves_labs_out: bool = False  # each lab is tested by a model that learnt from the others
     known_leaks: list[str] = []
     reported: list[Reported] = []
+
+    def accepts_training_on(self, dataset: str | None) -> bool:
+        """A dataset's subset counts as that dataset."""
+        return self.trained_on is None or dataset in (self.trained_on, f"{self.trained_on}_subset")
 
 
 class ImageList(msgspec.Struct, frozen=True):

@@ -12,6 +12,7 @@ from bench.core.files import decode_json, read_stored, read_text, write_json
 from bench.core.model import ModelSpec
 from bench.core.predictions import Predictions
 from bench.runs.job import JobFolder
+from bench.runs.ready import READY, run_path
 from bench.runs.record import RunRecord
 from bench.runs.specs import ensemble_spec, migrated
 from bench.scoring.metrics import Metrics
@@ -40,11 +41,15 @@ class RunFolder(JobFolder):
 
     @staticmethod
     def of_finished(path: Path | str) -> "RunFolder":
-        run = RunFolder(path)
+        run = RunFolder(run_path(path))
         if not (run.finished and run.record.exists()):
             fix = "Run its command again to resume it." if run.holds_a_run else "Give the `out` of a run."
             raise UserError(f"{run.path}: is not a finished run. {fix}")
         return run
+
+    @property
+    def name(self) -> str:
+        return f"zoo:{self.path.name}" if self.path.parent == READY else self.path.resolve().name
 
     @property
     def finished(self) -> bool:
@@ -74,7 +79,7 @@ class RunFolder(JobFolder):
         return self.path / "predictions" / f"{split}.json"
 
     def read_predictions(self) -> dict[str, Predictions]:
-        if not self.predictions("test").exists() and self.read_metrics().test is None:
+        if not self.predictions("test").exists() and (self.path.parent == READY or self.read_metrics().test is None):
             raise UserError(f"{self.path}: has not been scored. Run `test` on it, and give that result in its place.")
         files = {split: self.predictions(split) for split in ("val", "test")}
         return {split: Predictions.load(file) for split, file in files.items() if split == "test" or file.exists()}

@@ -21,10 +21,11 @@ def source_of(run: RunFolder, data_root: str) -> DataSource:
     except msgspec.ValidationError as error:
         raise UserError(f"{run.record}: doesn't describe a dataset: {error}.") from error
     try:
-        locate(source)
+        for part in source.dataset.parts or [source.dataset]:
+            locate(source.source(part))
     except UserError:
-        path = source.dataset.path and Path(source.dataset.path).name
-        return DataSource(dataset=source.dataset.replace(path=path), data_root=data_root, download=False)
+        moved = source.dataset.with_each_part(lambda part: part.replace(path=part.path and Path(part.path).name))
+        return DataSource(dataset=moved, data_root=data_root, download=False)
     return source
 
 

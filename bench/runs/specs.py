@@ -16,7 +16,7 @@ def migrated(spec: ModelSpec) -> ModelSpec:
         return spec
     if spec.family == "cascade":
         return msgspec.structs.replace(spec, format=2, kind="two_stage", members=("detector", "classifier"), family="")
-    return msgspec.structs.replace(spec, format=2, kind="tiled" if spec.preprocessing.tiling else "whole_image")
+    return msgspec.structs.replace(spec, format=2, kind=spec.preprocessing.kind)
 
 
 def ensemble_spec(members: Mapping[str, ModelSpec]) -> ModelSpec:

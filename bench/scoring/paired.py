@@ -9,7 +9,7 @@ from bench.core.protocol import Protocol
 from bench.scoring.bootstrap import Interval, Resampling, Z
 from bench.scoring.metrics import Breakdown
 from bench.scoring.ratios import mean_of_known, stored
-from bench.scoring.scorer import HEADLINE, Evaluation
+from bench.scoring.scorer import HEADLINE, LAB_METRICS, Evaluation, Records, lab_metric
 
 
 class ModelScores:
@@ -25,6 +25,9 @@ class ModelScores:
         if resampling.possible:
             draws = [records.weighted(resampling.weights, resampling.group) for records in self.records]
             self._resampled = {name: np.mean([draw[name] for draw in draws], axis=0) for name in draws[0]}
+            if ranked_by == "lab_mean":
+                by_seed = [_resampled_lab_mean(records, protocol) for records in self.records]
+                self._resampled["lab_mean"] = np.mean(by_seed, axis=0)
 
     def mean(self, metric: str) -> float | None:
         return mean_of_known([test[metric] for test in self.tests])
@@ -37,9 +40,14 @@ class ModelScores:
         return stored(np.array([test[metric] for test in self.tests], float).std(ddof=1)) if self.tests[1:] else None
 
     def interval(self, metric: str) -> Interval | None:
-        if not self._resampled:
+        if metric not in self._resampled:
             return None
-        return self.resampling.interval(self.mean(metric), self._resampled[metric], self.records[0].trials()[metric])
+        trials = self.records[0].trials()[lab_metric(self.records[0]) if metric == "lab_mean" else metric]
+        return self.resampling.interval(self.mean(metric), self._resampled[metric], trials)
+
+    @property
+    def claimed_metrics(self) -> tuple[str, ...]:
+        return (*HEADLINE[self.task], *(LAB_METRICS if self.main_metric == "lab_mean" else ()))
 
     def breakdown(self, name: str) -> Breakdown:
         """The mean of each figure by class, domain or group."""
@@ -68,3 +76,16 @@ class ModelScores:
         seeds = (Z * (model.spread(metric) or 0) / math.sqrt(len(model.tests)) for model in (self, other))
         half_width = math.hypot(sampling, *seeds)
         return difference, (round(difference - half_width, 4), round(difference + half_width, 4))
+
+
+def _resampled_lab_mean(records: Records, protocol: Protocol) -> np.ndarray:
+    """Each lab's own patients or images are drawn again; the labs themselves are fixed."""
+    labs, by_lab = np.array([sample.domain or "unknown" for sample in records.samples]), []
+    for lab in np.unique(labs):
+        inside = np.flatnonzero(labs == lab)
+        resampling = Resampling([records.samples[at] for at in inside.tolist()], protocol.resamples)
+        weights = np.pad(resampling.weights, ((0, 0), (0, 1)))  # a last group, of all other labs, counts for nothing
+        group = np.full(len(labs), weights.shape[1] - 1)
+        group[inside] = resampling.group
+        by_lab.append(records.weighted(weights, group)[lab_metric(records)])
+    return np.mean(by_lab, axis=0)

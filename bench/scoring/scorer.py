@@ -23,6 +23,8 @@ from bench.scoring.ratios import mean_of_known
 
 HEADLINE = {"detection": DetectionRecords.headline, "classification": ClassificationRecords.headline}  # main one first
 
+LAB_METRICS = ("lab_mean", "worst_lab")
+
 Records = DetectionRecords | ClassificationRecords
 
 
@@ -98,6 +100,9 @@ def collect(samples: Sequence[Sample], classes: Sequence[str], predictions: Pred
     joined = positions_in(names, predictions.classes)
     if predictions.task == "detection":
         found = [image._replace(classes=joined[image.classes]) for image in predictions.detections(ids)]
+        for at, sample in enumerate(samples):
+            if sample.unlabelled:  # nobody knows whether those are right
+                found[at] = found[at].where(~np.isin(found[at].classes, positions_in(names, sample.unlabelled)))
         kind = CentreRecords if samples and samples[0].radius else DetectionRecords
         return kind(samples, found, names, protocol)
     probabilities = np.array([predictions.images[name] for name in ids]) @ np.eye(len(names))[joined]
@@ -131,6 +136,9 @@ def summarise(records: Records, protocol: Protocol, roles: StatedRoles | None = 
         breakdowns["patient"] = patients
     if any(sample.domain for sample in samples):
         breakdowns["domain"] = _breakdown(records, [sample.domain or "unknown" for sample in samples])
+        by_lab = [score for row in breakdowns["domain"].values() if (score := row[lab_metric(records)]) is not None]
+        if len(by_lab) > 1:
+            headline |= {"lab_mean": mean_of_known(by_lab), "worst_lab": min(by_lab)}
     return msgspec.structs.replace(
         details,
         values=headline | details.values,
@@ -141,6 +149,13 @@ def summarise(records: Records, protocol: Protocol, roles: StatedRoles | None = 
         resampled_by=resampling.unit,
         caveats=caveats(details),
     )
+
+
+def lab_metric(records: Records) -> str:
+    """The score that `lab_mean` and `worst_lab` go by."""
+    if isinstance(records, ClassificationRecords):
+        return "balanced_accuracy"
+    return "f1" if isinstance(records, CentreRecords) else "map50"
 
 
 def _breakdown(records: Records, keys: list[str]) -> Breakdown:

@@ -56,7 +56,7 @@ def describe_model(model: CellCounter) -> ModelInfo:
         roles={name: model.roles.describe(name) for name in model.classes},
         learnt_from=model.learnt_from,
         colours=["#{:02x}{:02x}{:02x}".format(*PALETTE[at % len(PALETTE)]) for at in range(len(model.classes))],
-        long_side=None if any(preprocessing.tiling for preprocessing in preprocessings) else side,
+        long_side=side if all(preprocessing.kind == "whole_image" for preprocessing in preprocessings) else None,
         takes_features=model.pipeline.splits_at_features,
     )
 

@@ -82,7 +82,7 @@ class History(Callback):
 
     def _write(self, learner: Learner, is_best: bool) -> None:
         if is_best:
-            save_weights(learner.kept, self.run.best_checkpoint)
+            save_weights(learner.plain_model(), self.run.best_checkpoint)
         columns = list(dict.fromkeys(name for row in self.rows for name in row))
         with csv_rows(self.run.history, columns) as add:
             for row in self.rows:

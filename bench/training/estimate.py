@@ -31,9 +31,9 @@ def seconds_per_training(settings: TrainSettings, dataset: Dataset) -> float:
     batches = plan_epochs(model, spec, dataset.with_samples(few), settings).batches
     model, seconds = channels_last(model).to(device), []
     for epoch in range(3):
-        images, targets = batches[BatchKey(epoch, list(range(len(few))), size, False)]
+        images, targets, *_ = batches[BatchKey(epoch, list(range(len(few))), size, False)]
         started = time.perf_counter()
-        images = as_input(images.to(device), spec.preprocessing.lamp)
+        images = as_input(images.to(device), spec.preprocessing)
         with torch.autocast(device, enabled=precision_of(settings.trainer) != "32-true"):
             terms = model.loss(images, Targets(*(tensor.to(device) for tensor in targets)))  # type: ignore[operator]
         total = torch.stack([term.sum() for term in terms.values()]).sum()

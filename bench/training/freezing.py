@@ -10,6 +10,8 @@ BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 
 
 def parameters_to_freeze(model: Model, settings: TrainerSettings) -> list[nn.Parameter]:
+    if not model.pretraining.source and not settings.freeze_after:  # they would stay random
+        return []
     stages = model.stages() if settings.freeze else []
     if settings.freeze and not stages:
         raise UserError("trainer.freeze needs a backbone of timm's or YOLO's. Use trainer.freeze=0.")

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -17,13 +18,15 @@ from bench.core.model import Preprocessing, Targets
 from bench.imaging.batching import Prepared, Preprocessor, stack
 from bench.imaging.decode import resize, scaled_size
 from bench.training.augment import Augmenter, Picture, mosaic
+from bench.training.balance import balanced_shares, drawn
 
 _GROWING_SHARE = 0.7  # of the epochs; the rest run at full size
 _MOSAIC_SHARE = 0.8  # of the epochs; the last ones see whole fields, as the test will
 _SMALLEST_SIDE = 64
 _HELD_BYTES = 300 * 2**20  # of prepared pictures, that a process keeps in memory
 
-Batch = tuple[torch.Tensor, Targets | torch.Tensor]
+# Images and labels; and, where a source leaves a class unlabelled, which classes each image has labels for.
+Batch = tuple[torch.Tensor, Targets | torch.Tensor] | tuple[torch.Tensor, Targets, torch.Tensor]
 
 
 class BatchKey(NamedTuple):
@@ -39,6 +42,8 @@ class BatchPlan:
     def __init__(self, samples: Sequence[Sample], batch_size: int, seed: int, fill_up: bool) -> None:
         self.shapes = np.array([round(4 * math.log2(sample.size[0] / sample.size[1])) for sample in samples])
         self.batch_size, self.seed, self.fill_up = batch_size, seed, fill_up
+        has_sources = fill_up and len({sample.source for sample in samples}) > 1
+        self.shares = balanced_shares(samples) if has_sources else None
 
     def __len__(self) -> int:
         return math.ceil(len(self.shapes) / self.batch_size)
@@ -46,7 +51,9 @@ class BatchPlan:
     def batches(self, epoch: int) -> Iterator[list[Any]]:
         rng = np.random.default_rng([self.seed, epoch])
         order = rng.permutation(len(self.shapes))
-        if self.fill_up:  # a short last batch would give BatchNorm poor statistics
+        if self.shares is not None:
+            order = drawn(self.shares, len(self) * self.batch_size, rng)
+        elif self.fill_up:  # a short last batch would give BatchNorm poor statistics
             order = np.resize(order, len(self) * self.batch_size)
         order = order[np.argsort(self.shapes[order], kind="stable")]
         for start in rng.permutation(len(self)) * self.batch_size:
@@ -62,6 +69,8 @@ def growing_sides(image_size: int, start_scale: float, epochs: int) -> list[int]
 
 
 class Batches(Dataset[Batch]):
+    classes: Sequence[str] = ()  # given where some samples leave some of them unlabelled
+
     def __init__(self, samples: Sequence[Sample], settings: Preprocessing, augmenter: Augmenter, seed: int) -> None:
         self.samples, self.augmenter, self.seed, self.detail = samples, augmenter, seed, augmenter.settings.detail
         self.has_boxes = isinstance(samples[0].labels, Boxes)
@@ -69,6 +78,9 @@ class Batches(Dataset[Batch]):
         self.preprocessor = Preprocessor(detailed, "detection" if self.has_boxes else "classification")
         self.preprocessor.fill(sample.image for sample in samples)
         self._held: dict[int, Prepared] = {}
+        self._of_source = defaultdict(list)
+        for index, sample in enumerate(samples):
+            self._of_source[sample.source].append(index)
 
     def __getitem__(self, key: BatchKey) -> Batch:
         pictures = [self._augmented(item, key) for item in key.items]
@@ -80,14 +92,25 @@ class Batches(Dataset[Batch]):
         boxes, classes = np.zeros((len(pictures), length, 4), np.float32), np.full((len(pictures), length), -1)
         for row, (_, cells) in enumerate(pictures):
             boxes[row, : len(cells)], classes[row, : len(cells)] = cells.xyxy, cells.classes
-        return images, Targets(torch.from_numpy(boxes), torch.from_numpy(classes))
+        targets = Targets(torch.from_numpy(boxes), torch.from_numpy(classes))
+        if not self.classes:
+            return images, targets
+        labelled = [[name not in self.sample_of(item).unlabelled for name in self.classes] for item in key.items]
+        return images, targets, torch.tensor(labelled)
+
+    def sample_of(self, item: Any) -> Sample:
+        return self.samples[item]
+
+    def of_source_of(self, index: int) -> list[int]:
+        """Images that may share a picture with this one, as they are labelled alike."""
+        return self._of_source[self.samples[index].source]
 
     def picture(self, index: Any, key: BatchKey) -> tuple[Picture, np.random.Generator]:
         """Before augmentation, and the random stream to go on with."""
         rng = np.random.default_rng([self.seed, key.epoch, index, 1])
         picture = self._whole(index, key.long_side)
         if self.has_boxes and key.mosaic and rng.random() < self.augmenter.settings.mosaic:
-            others = [self._whole(other, key.long_side) for other in rng.integers(len(self.samples), size=3)]
+            others = [self._whole(other, key.long_side) for other in rng.choice(self.of_source_of(index), 3)]
             picture = mosaic([picture, *others], rng)
         return picture, rng
 
@@ -108,7 +131,8 @@ class Batches(Dataset[Batch]):
         sample = self.samples[index]
         pixels, region, _ = self.prepared(index)
         side = round(long_side * max(pixels.shape[:2]) / self.preprocessor.settings.image_size)
-        width, height = scaled_size((region[2] - region[0], region[3] - region[1]), side)
+        shape = (region[2] - region[0], region[3] - region[1])
+        width, height = scaled_size((1, 1) if self.preprocessor.settings.frames_cell else shape, side)
         picture = Prepared(resize(pixels, (width * self.detail, height * self.detail)), region)
         cells = sample.boxes.cells if self.has_boxes else Boxes.of()
         xyxy = np.clip((cells.xyxy - picture.origin) * picture.scale, 0, picture.pixels.shape[1::-1] * 2)

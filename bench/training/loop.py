@@ -24,6 +24,7 @@ from bench.runs.folder import RunFolder
 from bench.training.augment import Augmenter
 from bench.training.callbacks import History, LastCheckpoint, LastingEarlyStopping, LoaderUpdater, ValidationSchedule
 from bench.training.core_sharing import CoreSharing
+from bench.training.field_loader import FieldBatches
 from bench.training.hardware import checked_devices, device_of, precision_of
 from bench.training.loader import Batches, BatchPlan, Epochs, growing_sides
 from bench.training.module import Learner
@@ -70,7 +71,11 @@ def plan_epochs(model: Model, spec: ModelSpec, dataset: Dataset, settings: Train
         batches: Batches = TileBatches(samples, preprocessing, augmenter, settings.seed, settings.tiles.zoom)
     else:
         plan = BatchPlan(samples, batch_size, settings.seed, by_gradient)
-        batches = Batches(samples, preprocessing, augmenter, settings.seed)
+        batches = (FieldBatches if preprocessing.cell_sizes else Batches)(
+            samples, preprocessing, augmenter, settings.seed
+        )
+    if any(sample.unlabelled for sample in samples):
+        batches.classes = dataset.classes
     has_one_size = preprocessing.pad_to >= size
     epochs = choose_epochs(options, len(plan)) if by_gradient else 1
     sides = growing_sides(size, 1 if has_one_size else options.start_scale, epochs)

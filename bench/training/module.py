@@ -16,6 +16,7 @@ from bench.core.errors import UserError
 from bench.core.model import ModelSpec, Targets
 from bench.core.parallel import core_count
 from bench.inference.engines.devices import tune_process
+from bench.inference.engines.feature_cache import FeatureCache
 from bench.inference.engines.model_input import as_input
 from bench.inference.engines.torch_backend import TorchBackend, channels_last
 from bench.inference.loading import predictor_of
@@ -23,6 +24,7 @@ from bench.inference.predictor import Predictor
 from bench.training.cpu_kernels import NARROW_IMAGE, SoundKernels, has_depthwise_layers
 from bench.training.freezing import BATCH_NORMS, freeze, parameters_to_freeze
 from bench.training.loader import Batch
+from bench.training.lora import add_lora, without_lora
 from bench.training.metric import ScorerMetric
 from bench.training.muon import Muon
 from bench.training.optimise import MovingAverage, lr_scale, make_optimizer
@@ -44,11 +46,15 @@ class Learner(LightningModule):
     ) -> None:
         super().__init__()
         self.spec, self.validation, self.settings, self.total_steps = spec, validation, settings, total_steps
+        if settings.trainer.lora:
+            add_lora(model, settings.trainer.lora)
         self.model: Any = channels_last(model)
         self.automatic_optimization = not isinstance(model, FittedClassifier)
         is_averaged = self.automatic_optimization and settings.trainer.ema > 0
         self.kept = copy.deepcopy(model).requires_grad_(False).eval() if is_averaged else model
         self._frozen = parameters_to_freeze(model, settings.trainer) if self.automatic_optimization else []
+        if not settings.trainer.freeze_after:  # before the optimiser and other processes would set anything up for them
+            freeze(model, self._frozen)
         self.metric = ScorerMetric(validation, spec, settings.protocol)
         self.losses: dict[str, Tensor] = {}
         self.scores: dict[str, float] = {}  # of this epoch's validation, if it had one
@@ -59,6 +65,10 @@ class Learner(LightningModule):
         """The mean of the scores is steadier than either."""
         return sum(self.scores.values()) / max(1, len(self.scores))
 
+    def plain_model(self) -> Model:
+        """As the run will store it."""
+        return without_lora(self.kept) if self.settings.trainer.lora else self.kept
+
     def on_train_start(self) -> None:
         self._average = MovingAverage(self.kept, self.model, self.settings.trainer.ema)
         self._momenta = {norm: norm.momentum or 0 for norm in self.model.modules() if isinstance(norm, BATCH_NORMS)}
@@ -67,6 +77,8 @@ class Learner(LightningModule):
         self._is_bf16_on_cpu = self.device.type == "cpu" and self.trainer.precision == "bf16-mixed"
         self._is_depthwise = has_depthwise_layers(self.model)
         self._compiled = None
+        if isinstance(self.model, FittedClassifier):
+            self._features = FeatureCache(self.model)
         if self.trainer.world_size > 1:
             tune_process()
             torch.set_num_threads(max(1, core_count() // self.trainer.world_size))
@@ -92,25 +104,28 @@ class Learner(LightningModule):
                 norm.momentum = max(momentum, 1 / (self.global_step + 1))
 
     def training_step(self, batch: Batch, index: int) -> Tensor | None:
-        images, targets = as_input(batch[0], self.spec.preprocessing.lamp), batch[1]
+        images, targets = as_input(batch[0], self.spec.preprocessing), batch[1]
         if isinstance(self.model, FittedClassifier):
             assert isinstance(targets, Tensor)
             with torch.autocast(self.device.type, enabled=False):
-                self._collected.append((self.model.features(images).cpu(), targets.cpu()))
+                self._collected.append((self._features(images).cpu(), targets.cpu()))
             return None
-        terms = self._loss(images, targets)
+        terms = self._loss(images, targets, *batch[2:])
         for name, term in terms.items():
             self.losses[name] = self.losses.get(name, 0) + term.detach() / self.trainer.num_training_batches
         return torch.stack([term.sum() for term in terms.values()]).sum()
 
-    def _loss(self, images: Tensor, targets: Targets | Tensor) -> dict[str, Tensor]:
-        if self._compiled and self.global_step > self._settled:  # each new momentum would compile it again
+    def _loss(self, images: Tensor, targets: Targets | Tensor, labelled: Tensor | None = None) -> dict[str, Tensor]:
+        # Each new momentum would compile it again.
+        if self._compiled and labelled is None and self.global_step > self._settled:
             return self._compiled(images, _padded(targets) if isinstance(targets, Targets) else targets)
         with ExitStack() as modes:
             if self.trainer.world_size > 1:
                 modes.enter_context(SharedBatchNorm())
             if self._is_bf16_on_cpu and (self._is_depthwise or images.shape[-1] <= NARROW_IMAGE):
                 modes.enter_context(SoundKernels())
+            if labelled is not None:
+                modes.enter_context(self.model.learning_only(labelled))
             return self.model.loss(images, targets)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
@@ -136,7 +151,7 @@ class Learner(LightningModule):
         return range(self.global_rank, -(-count // world) * world, world)
 
     def predictor(self) -> Predictor:
-        return predictor_of(self.spec, TorchBackend(self.kept, self.spec, self.device))
+        return predictor_of(self.spec, TorchBackend(self.kept, self.spec, self.device, keeps_features=True))
 
     def validation_step(self, batch: int) -> None:
         samples = self._validation_batches[batch % len(self._validation_batches)]

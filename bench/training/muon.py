@@ -59,11 +59,11 @@ class Muon(torch.optim.AdamW):
 def _orthogonal(matrices: Tensor) -> Tensor:
     """Newton–Schulz iterations bring all singular values of each matrix near 1."""
     is_tall = matrices.shape[1] > matrices.shape[2]
-    wide = matrices.mT if is_tall else matrices
+    wide = (matrices.mT if is_tall else matrices) / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
     for iteration in range(_ITERATIONS):
         gram = wide @ wide.mT
         if iteration == 0:  # the Gram matrix bounds the largest singular value closely, which saves an iteration
-            bound = torch.linalg.matrix_norm(gram, keepdim=True) + 1e-24
+            bound = torch.linalg.matrix_norm(gram, keepdim=True) + 1e-6
             wide, gram = wide * bound.rsqrt(), gram / bound
         polynomial = torch.baddbmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2])
         polynomial.diagonal(dim1=1, dim2=2).add_(_QUINTIC[0])

@@ -2,25 +2,30 @@
 
 import math
 
+import msgspec
 import torch
 from torch import nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from bench.training.lora import LORA_PREFIX
 from bench.training.muon import Muon
 from bench.training.settings import TrainerSettings
 
 
 def make_optimizer(model: nn.Module, settings: TrainerSettings, pretrained: bool, fused: bool) -> torch.optim.Optimizer:
     """Biases and norms don't decay. A pretrained `backbone` has its own learning rate."""
+    if settings.optimizer == "auto" and not pretrained:
+        settings = msgspec.structs.replace(settings, optimizer="muon", lr=2 * settings.lr)
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            lr = settings.lr * (settings.pretrained_lr_scale if pretrained and "backbone" in name.split(".") else 1)
+            is_pretrained = pretrained and "backbone" in name.split(".") and LORA_PREFIX not in name
+            lr = settings.lr * (settings.pretrained_lr_scale if is_pretrained else 1)
             groups.setdefault((lr, settings.weight_decay if parameter.ndim > 1 else 0), []).append(parameter)
     parameters = [{"params": members, "lr": lr, "weight_decay": decay} for (lr, decay), members in groups.items()]
     if settings.optimizer == "sgd":
         return torch.optim.SGD(parameters, momentum=0.9, nesterov=True, fused=fused)
-    adam = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "muon": Muon}[settings.optimizer]
+    adam = {"adam": torch.optim.Adam, "muon": Muon}.get(settings.optimizer, torch.optim.AdamW)
     return adam(parameters, betas=(0.9, 0.99), fused=fused)
 
 

@@ -12,6 +12,7 @@ from bench.core.dataset import SPLITS, Dataset, Task, class_counts
 from bench.core.errors import UserError, some
 from bench.core.model import Limits, ModelSpec, Preprocessing, Pretraining
 from bench.core.parallel import evenly
+from bench.core.roles import Roles
 from bench.imaging.batching import Preprocessor
 from bench.imaging.stain import fit_lamp, fit_target
 from bench.inference.engines.torch_backend import read_weights
@@ -21,7 +22,7 @@ from bench.training.settings import TrainSettings
 from zoo.base import Model
 from zoo.registry import build, family_class
 
-_MOST_PER_IMAGE, _MOST_PER_TILE = 300, 30  # detections, unless the labels are denser
+_MOST_PER_IMAGE, _MOST_PER_TILE, _MOST_PER_FIELD = 300, 30, 3000  # detections, unless the labels are denser
 _COLOUR_SAMPLES = 100  # images from which the lamp and the stain are measured
 
 
@@ -68,7 +69,16 @@ def check_trainable(dataset: Dataset, needed: Sequence[str] = SPLITS) -> list[st
 def choose_geometry(settings: TrainSettings, dataset: Dataset) -> Geometry:
     train, tile_mpp = dataset.split("train"), settings.dataset.resolution.tile_mpp
     if dataset.task == "classification":
-        return Geometry(Preprocessing(settings.image_size or sizing.CLASSIFIER_SIZE))
+        are_leukocytes = bool(Roles(dataset.classes, dataset.roles).leukocytes)
+        is_framed = are_leukocytes if settings.frame_cell is None else settings.frame_cell
+        size = settings.image_size or (sizing.FRAMED_SIZE if is_framed else sizing.CLASSIFIER_SIZE)
+        return Geometry(Preprocessing(size, frames_cell=is_framed))
+    if settings.cell_size:
+        if tile_mpp:
+            raise UserError("cell_size and dataset.tile_mpp each set the scale. Give one of them.")
+        sizes = sizing.usual_cell_sizes(dataset, settings.cell_size)
+        preprocessing = Preprocessing(settings.image_size or sizing.FIELD_SIZE, cell_sizes=sizes)
+        return Geometry(preprocessing, np.outer(np.outer(sizes, (0.5, 1, 2)), (1, 1)), _MOST_PER_FIELD)
     if tile_mpp:
         side = settings.image_size or sizing.TILE_SIZE
         cells = np.concatenate(
@@ -102,7 +112,7 @@ def make_model(settings: TrainSettings, dataset: Dataset, geometry: Geometry) ->
         most_detections = max(most_detections, _MOST_PER_IMAGE)
     return model, ModelSpec(
         name=settings.model["name"],
-        kind="tiled" if preprocessing.tiling else "whole_image",
+        kind=preprocessing.kind,
         family=settings.model["family"],
         arguments=arguments,
         task=dataset.task,
@@ -147,4 +157,4 @@ def _start_from(run: RunFolder, model: Model, name: str) -> None:
         raise UserError(f"pretrained={run.path} holds a {earlier.model}, whose weights don't fit model={name}.")
     before = earlier.pretraining
     data = f"{before.data}, then {earlier.dataset}" if before.source else earlier.dataset
-    model.pretraining = Pretraining(data, f"run {run.path.resolve().name}", before.licence)
+    model.pretraining = Pretraining(data, f"run {run.name}", before.licence)

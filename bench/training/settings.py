@@ -9,6 +9,7 @@ from bench.core.files import to_plain
 from bench.core.protocol import Protocol
 from bench.data.settings import DataSource
 from bench.runs.folder import RunFolder
+from bench.runs.ready import run_path
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 NonNegative = Annotated[float, msgspec.Meta(ge=0)]
@@ -31,11 +32,12 @@ class TrainerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_epochs: Count | None
     steps: Count
     min_epochs: Count
-    optimizer: Literal["adamw", "adam", "sgd", "muon"]
+    optimizer: Literal["auto", "adamw", "adam", "sgd", "muon"]
     lr: NonNegative
     pretrained_lr_scale: NonNegative
     freeze: Annotated[int, msgspec.Meta(ge=0)] | Literal["all"]
     freeze_after: Share
+    lora: Annotated[int, msgspec.Meta(ge=0, le=512)]
     weight_decay: NonNegative
     warmup: Share
     final_lr_scale: Share
@@ -90,6 +92,8 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     batch_size: Count | None
     correct_lamp: bool | None
     normalise_stain: bool
+    frame_cell: bool | None
+    cell_size: Annotated[int, msgspec.Meta(ge=12, le=256)] | None
     deployable: bool
 
     @property
@@ -104,7 +108,7 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
         """The run that `pretrained` names, by its folder or by its weights."""
         if not isinstance(self.pretrained, str):
             return None
-        path = Path(self.pretrained).expanduser()
+        path = run_path(self.pretrained)
         if path.is_dir():
             return RunFolder.of_finished(path)
         return RunFolder.of_finished(path.parent) if path == RunFolder(path.parent).weights else None

@@ -13,12 +13,13 @@ from bench.core.model import Tiling
 from bench.imaging.batching import filled_share
 from bench.imaging.cache import ImageCache
 from bench.imaging.eyepiece import field_region
+from bench.imaging.scale import long_sides
 from bench.imaging.signature import THUMBNAIL
 from bench.training.settings import TrainerSettings
 
 _TYPICAL_CELL_PX, _SMALLEST_CLASS_PX, _TOO_SMALL_PX = 36, 18, 10
 _USUAL_SIZES = (320, 1280)
-CLASSIFIER_SIZE, TILE_SIZE = 224, 448
+CLASSIFIER_SIZE, FRAMED_SIZE, TILE_SIZE, FIELD_SIZE = 160, 96, 448, 256
 _PIXELS_PER_BATCH = 8 * 640**2
 _MOST_EPOCHS = 100
 
@@ -70,6 +71,19 @@ def choose_detector_size(dataset: Dataset, frames: Frames, chosen: int | None) -
         f"At image_size={size}, the smallest class is about {smallest * size:.0f} px wide: too small to learn well. "
         f"Use image_size={better}."
     ]
+
+
+def usual_cell_sizes(dataset: Dataset, commonest_size: int) -> tuple[float, ...]:
+    """Of each class, where the commonest has this size. Each image's own cells of that class are its measure."""
+    train = [sample.boxes.cells for sample in dataset.split("train")]
+    commonest = np.bincount(np.concatenate([cells.classes for cells in train])).argmax()
+    measured = [cells for cells in train if commonest in cells.classes]
+    classes = np.concatenate([cells.classes for cells in measured])
+    sizes = np.concatenate(
+        [long_sides(cells.xyxy) / np.median(long_sides(cells.xyxy[cells.classes == commonest])) for cells in measured]
+    )
+    relative = [np.median(sizes[classes == k]) if k in classes else 1 for k in range(len(dataset.classes))]
+    return tuple(round(float(commonest_size * size), 1) for size in relative)
 
 
 def choose_tiling(train: Sequence[Sample], cells: np.ndarray, mpp: float, overlap: int | None, side: int) -> Tiling:

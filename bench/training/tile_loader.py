@@ -14,6 +14,7 @@ from bench.imaging.decode import resize
 from bench.imaging.stain import measure
 from bench.inference.predictor import Predictor
 from bench.training.augment import Augmenter, Picture, cut_boxes
+from bench.training.balance import balanced_shares, drawn
 from bench.training.loader import Batches, BatchKey, BatchPlan
 from bench.training.settings import TileSettings
 
@@ -37,6 +38,7 @@ class TilePlan(BatchPlan):
         listed = [sample.hard_negatives if settings.hard_negatives else None for sample in samples]
         self.listed = _points([centres(np.empty((0, 4)) if boxes is None else boxes) for boxes in listed])
         self.mined = np.empty((0, 3))
+        self.cell_shares = balanced_shares([samples[int(image)] for image in self.cells[:, 0]])
 
     def __len__(self) -> int:
         return math.ceil(self.settings.per_cell * len(self.cells) / self.batch_size)
@@ -44,7 +46,7 @@ class TilePlan(BatchPlan):
     def batches(self, epoch: int) -> Iterator[list[Spot]]:
         rng, count = np.random.default_rng([self.seed, epoch]), len(self) * self.batch_size
         hard = np.vstack([self.listed, self.mined])
-        on_cells = np.resize(rng.permutation(len(self.cells)), round(self.settings.cell_share * count))
+        on_cells = drawn(self.cell_shares, round(self.settings.cell_share * count), rng)
         on_hard = np.resize(rng.permutation(len(hard)), int(self.settings.hard_share * count) if len(hard) else 0)
         sizes = np.array([sample.size for sample in self.samples], float)
         areas = sizes.prod(axis=1)
@@ -97,6 +99,9 @@ class TileBatches(Batches):
         super().__init__(samples, settings, augmenter, seed)
         self.zoom = zoom
         self.stains = [measure(self.preprocessor.cache[sample.image]) if settings.stain else None for sample in samples]
+
+    def sample_of(self, spot: Spot) -> Sample:
+        return self.samples[spot.image]
 
     def picture(self, spot: Spot, key: BatchKey) -> tuple[Picture, np.random.Generator]:
         rng, sample = np.random.default_rng([self.seed, key.epoch, spot.number, 1]), self.samples[spot.image]

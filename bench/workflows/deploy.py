@@ -8,7 +8,7 @@ from bench.core.model import ModelSpec
 from bench.core.predictions import Predictions
 from bench.imaging.photo import Photo
 from bench.quality.reference import TooFewNucleiError
-from bench.quality.sampling import reference_of_samples, scale_of
+from bench.quality.sampling import reference_of_run, scale_of
 from bench.runs.folder import RunFolder
 from zoo.registry import family_class
 
@@ -17,7 +17,10 @@ def make_deployable(run: RunFolder, spec: ModelSpec, dataset: Dataset, validated
     """Returns notes on what could not be made; neither is worth failing a finished training for."""
     notes, samples = [], dataset.split("train")
     try:
-        reference_of_samples(dataset.name, samples, scale_of(spec.preprocessing)).save(run.reference)
+        if spec.kind == "own_scale":  # a photo's nuclei may have any size
+            notes.append("A detector that finds its own scale has no quality reference; a classifier after it has.")
+        else:
+            reference_of_run(dataset.name, samples, scale_of(spec.preprocessing)).save(run.reference)
     except TooFewNucleiError:
         notes.append("Too few nuclei were found for a quality reference, so `predict` cannot check its input.")
     if family_class(spec.family, trust=True).exportable:

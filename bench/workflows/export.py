@@ -2,33 +2,39 @@
 
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from bench.core.errors import UserError, counted
 from bench.core.files import write_json
 from bench.core.model import ModelSpec
 from bench.core.parallel import evenly
+from bench.data.loading import read_dataset
+from bench.data.settings import DataRoot, DatasetSettings
 from bench.imaging.photo import Photo
 from bench.inference.export import export
 from bench.inference.loading import stand_in_picture
 from bench.runs.folder import RunFolder
 from bench.runs.labels import labels_of
 from bench.runs.results_folder import ResultsFolder
+from bench.workflows.features import export_features
 
 _CHECKED_IMAGES = 4
 
 
-class ExportSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ExportSettings(DataRoot, frozen=True, kw_only=True, forbid_unknown_fields=True):
     run: str
+    dataset: DatasetSettings | None = None
+    features: bool
     trust: bool
-    data_root: str
     out: str
 
 
 def export_run(settings: ExportSettings) -> list[str]:
     """Returns a line on each graph."""
     run, out = RunFolder.of_finished(settings.run), Path(settings.out).expanduser()
+    if settings.features or settings.dataset:
+        dataset = read_dataset(settings.source(settings.dataset)) if settings.dataset else None
+        return [export_features(run, dataset or labels_of(run, settings.data_root), out, settings.trust)]
     graphs = {_graph_name(network.path.relative_to(run.path)): network for network in run.networks()}
     if out.resolve() == run.path.resolve():
         return [f"{out / name}: {_export(network, run, settings, out / name)}" for name, network in graphs.items()]

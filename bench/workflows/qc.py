@@ -10,6 +10,7 @@ from bench.data.settings import Microns
 from bench.quality.batches import inspect
 from bench.report.document import Document
 from bench.report.quality_page import quality_document
+from bench.runs.ready import run_path
 from bench.runs.results_folder import ResultsFolder
 
 QC_FORMAT = 1
@@ -29,7 +30,7 @@ def check_batches(settings: QcSettings) -> tuple[Document, list[str]]:
     references = [settings.references] if isinstance(settings.references, str) else settings.references
     if not references:
         raise UserError("`qc` needs at least one of references=.")
-    found = inspect(references, settings.source, settings.images, settings.mpp, out.path)
+    found = inspect(list(map(run_path, references)), settings.source, settings.images, settings.mpp, out.path)
     document = quality_document(found)
     results = {"format": QC_FORMAT, "batches": found.verdicts, "references": found.described, "notes": document.notes}
     # A batch that was judged stays as it is; more may join it.

@@ -51,7 +51,7 @@ def score_stored_run(settings: TestSettings, command: str = "") -> Metrics:
     with run.claim(identity | {"data": dataset.fingerprints(), "images": images_digest(dataset)}, settings):
         if run.finished:
             return run.read_metrics()
-        found = Loader(settings.trust).load(trained).predict(dataset.samples)
+        found = Loader(settings.trust, keeps_features=True).load(trained).predict(dataset.samples)
         predictions = {"test": map_predictions(found, class_map) if class_map else found}
         evaluation = evaluate(dataset, predictions, settings.protocol, spec.threshold, "frozen")
         publish(run, Origin(command, source, settings.protocol, training), dataset, predictions, evaluation)

@@ -95,13 +95,14 @@ def _train(
         f"Pretrained on: {spec.pretraining}."
     )
     say(f"{'Resuming' if run.last_checkpoint.exists() else 'Writing to'} out={run.path}")
-    Preprocessor(spec.preprocessing, spec.task).cache.fill(sample.image for sample in dataset.samples)
+    if spec.kind != "own_scale":  # an unreadable image is named now, not after the training
+        Preprocessor(spec.preprocessing, spec.task).cache.fill(sample.image for sample in dataset.samples)
 
     fitted = fit(model, spec, learnt, settings, run, logger)
     with replacing(run.weights) as partial:
         shutil.copyfile(run.best_checkpoint, partial)
     write_json(run.spec, spec)
-    pipeline = Loader(trust=True, device=device).load(run)
+    pipeline = Loader(trust=True, device=device, keeps_features=True).load(run)
     predictions = {"val": out_of_fold or _validation_predictions(pipeline, dataset, fitted)}
     predictions["test"] = pipeline.predict(dataset.split("test"))
     evaluation = evaluate(dataset, predictions, settings.protocol, source="out-of-fold" if out_of_fold else None)

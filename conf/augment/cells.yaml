@@ -1,8 +1,10 @@
-# For one cell an image: any rotation, and small changes of magnification and light.
+# For one cell an image: any rotation, and other labs' stains, contrast, focus and framing.
 defaults: [flips, _self_]
 
 name: cells
-sharpen: 1.0 # turning blurs, and a model that saw only that would fail on sharp files
+stain: 0.5
+gamma: 0.5
+blur: 2.0
+sharpen: 1.0
 transforms:
-  Affine: {scale: [0.9, 1.3], keep_ratio: true, rotate: [-180, 180], translate_percent: [-0.04, 0.04], border_mode: 4, p: 0.9}
-  RandomBrightnessContrast: {brightness_limit: 0.1, contrast_limit: 0.15, p: 0.5}
+  Affine: {scale: [0.8, 1.5], keep_ratio: true, rotate: [-180, 180], translate_percent: [-0.08, 0.08], border_mode: 4, p: 1.0}

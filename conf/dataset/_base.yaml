@@ -5,6 +5,7 @@ roles: null # {class:role}: plasma_cell, white_cell, nucleated_cell, red_cell, p
 recipe: null # the file of conf/recipe with the training keys that suit this data
 orientation: shown # or `stored`, if the labels ignore the EXIF rotation
 metadata: null # a CSV with file, patient, lab and diagnosis columns
+sources: null # a table that names the dataset which each file was drawn from; those are its labs
 pattern: null # a regular expression on file names, such as (?P<patient>[^_]+)_
 domain: null # keep one lab or scanner
 crops: false # classify the labelled cells

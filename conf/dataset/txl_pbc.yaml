@@ -5,6 +5,7 @@ name: txl_pbc
 format: yolo
 folders: [txl_pbc, TXL-PBC_Dataset*]
 marker: data.yaml
+sources: metadata_file.xlsx
 roles: {WBC: white_cell, RBC: red_cell, Platelets: platelet}
 expected_images: 1260
 downloads:

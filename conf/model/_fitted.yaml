@@ -5,6 +5,7 @@ defaults:
   - _self_
 
 image_size: 224
+frame_cell: false # the cell's size is one of the features
 batch_size: 32
 trainer:
   start_scale: 1.0

@@ -2,6 +2,7 @@
 # Classifier: logistic regression on a frozen timm network's features.
 defaults: [_fitted, _self_]
 
+frame_cell: null
 model:
   name: linear_probe
   family: zoo.timm_classifier.LinearProbe

@@ -5,14 +5,13 @@ defaults:
   - _self_
 
 model:
-  name: ${.backbone}
+  name: ${oc.select:.backbone.name,${.backbone}}
   family: zoo.timm_classifier.TimmClassifier
   backbone: resnet18
-  label_smoothing: 0.0
-image_size: 160
+  label_smoothing: 0.05
 batch_size: 32
 trainer:
-  steps: 320
+  steps: 640
   min_epochs: 5
-  lr: 0.001
+  lr: 0.0015
   start_scale: 0.6

@@ -7,3 +7,7 @@ model:
   nms_iou: 0.6
 trainer:
   pretrained_lr_scale: 0.25
+  optimizer: auto
+  steps: 900
+  start_scale: 0.4
+  ema: 0.98

@@ -7,3 +7,7 @@ model:
   scale: s
 trainer:
   lr: 0.002
+  optimizer: auto
+  steps: 900
+  start_scale: 0.4
+  ema: 0.98

@@ -2,11 +2,12 @@
 max_epochs: null # as many as make `steps`, from `min_epochs` to 100
 steps: 680
 min_epochs: 10
-optimizer: adamw # or adam, sgd, muon
+optimizer: adamw # or adam, sgd, muon; auto is adamw, but from scratch muon at twice the rate
 lr: 0.004
 pretrained_lr_scale: 1.0 # for a pretrained backbone
 freeze: 0 # how many of the backbone's first stages stop learning, or `all`
 freeze_after: 0.0 # share of the epochs
+lora: 0 # the rank of LoRA on a transformer backbone, which then stays frozen; it needs peft
 weight_decay: 0.05
 warmup: 0.08 # share of the steps
 final_lr_scale: 0.01

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from bench.core.model import Targets
-from zoo.backbones import PYRAMID_STRIDES
+from zoo.pyramids import PYRAMID_STRIDES
 from zoo.yolo.network import BINS, HeadOutput
 
 _GAINS = {"box": 7.5, "class": 0.5, "dfl": 1.5}

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 from torchvision.ops import batched_nms
 
 from bench.core.errors import UserError
 from bench.core.model import Limits, Pretraining, Targets
-from zoo.backbones import TimmPyramid, fetching
+from zoo.backbones import fetching
 from zoo.base import Detector, Found
+from zoo.hub import with_hub_config
+from zoo.pyramids import TimmPyramid, TransformerPyramid, pyramid_of
 from zoo.yolo.checkpoint import HUB_REPOSITORY, fetch_coco_weights, read_checkpoint
 from zoo.yolo.loss import yolo_loss
 from zoo.yolo.network import Backbone, Head, HeadOutput, Neck
@@ -32,7 +35,9 @@ def _scale(name: str) -> tuple[Sequence[int], int]:
 class _Yolo(Detector):
     static_loss = True
 
-    def __init__(self, backbone: Backbone | TimmPyramid, num_classes: int, scale: str, nms_iou: float) -> None:
+    def __init__(
+        self, backbone: Backbone | TimmPyramid | TransformerPyramid, num_classes: int, scale: str, nms_iou: float
+    ) -> None:
         super().__init__()
         widths, depth = _scale(scale)
         self.backbone: nn.Module = backbone
@@ -45,6 +50,9 @@ class _Yolo(Detector):
 
     def loss(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
         return yolo_loss(self(images), targets)
+
+    def class_layers(self) -> list[nn.Module]:
+        return list(self.head.classes)
 
     def predict(self, images: Tensor, limits: Limits) -> list[Found]:
         output, found = self(images), []
@@ -88,8 +96,12 @@ class YoloTimm(_Yolo):
     """It holds no AGPL weights."""
 
     def __init__(
-        self, num_classes: int, pretrained: bool | str, backbone: str, scale: str = "n", nms_iou: float = 0.6
+        self, num_classes: int, pretrained: bool | str, backbone: Any, scale: str = "n", nms_iou: float = 0.6
     ) -> None:
-        pyramid = TimmPyramid(backbone, pretrained)
+        pyramid = pyramid_of(backbone, pretrained)
         super().__init__(pyramid, num_classes, scale, nms_iou)
         self.pretraining, self.is_local = pyramid.pretraining, pyramid.is_local
+
+    @classmethod
+    def sized_arguments(cls, arguments: dict[str, Any], image_size: int) -> dict[str, Any]:
+        return with_hub_config(arguments)

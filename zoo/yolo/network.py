@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zoo.backbones import PYRAMID_STRIDES
+from zoo.pyramids import PYRAMID_STRIDES
 
 BINS = 16  # each side's distance is a distribution over 0…15 strides
 

@@ -43,9 +43,9 @@ class _Forgiving(Layout):
 
 def audit(source: DataSource, against: DataSource | None = None) -> Audit:
     """On the splits that the files give. Those that training makes keep patients and copies together."""
-    dataset = read_dataset(source, _Forgiving)
+    dataset = read_dataset(source, kind=_Forgiving)
     images, unreadable = _readable(dataset)
-    other = read_dataset(against, _Forgiving) if against else None
+    other = read_dataset(against, kind=_Forgiving) if against else None
     foreign = [replace(image, id=f"{other.name}: {image.id}") for image in _readable(other)[0]] if other else []
     audited_ids, copies = {sample.id for sample in images}, copies_and_views([*images, *foreign])
     inner = [copy for copy in copies if copy.second.id in audited_ids]

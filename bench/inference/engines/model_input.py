@@ -3,19 +3,30 @@
 import torch
 from torch import Tensor
 
-from bench.core.model import Colour
+from bench.core.model import Colour, Preprocessing
 from bench.imaging.batching import PAD_COLOUR
 
 _GRID = 32  # the bare slide is looked for among 32×32 pixels
 _GLINTS, _BRIGHTEST = 20, 128  # of those, it is the brightest eighth, less the very brightest
 _STRONGEST_GAIN = 2.5
+_USUAL_MEAN, _USUAL_SPREAD = 0.45, 0.225
+_FLAT = 0.02  # a channel with less spread than this holds little but noise
 
 
-def as_input(pixels: Tensor, lamp: Colour | None) -> Tensor:
-    """From (images, height, width, 3) to (images, 3, height, width) in 0…1; the memory stays channels-last."""
-    if lamp is None:
+def as_input(pixels: Tensor, settings: Preprocessing) -> Tensor:
+    """From (images, height, width, 3) to (images, 3, height, width), about 0…1; the memory stays channels-last."""
+    if settings.frames_cell:
+        return _standardised(pixels.float().permute(0, 3, 1, 2) / 255)
+    if settings.lamp is None:
         return (pixels.float() / 255).permute(0, 3, 1, 2)
-    return (pixels.float() * _levelling(pixels, lamp)).clamp(max=1).permute(0, 3, 1, 2)
+    return (pixels.float() * _levelling(pixels, settings.lamp)).clamp(max=1).permute(0, 3, 1, 2)
+
+
+def _standardised(images: Tensor) -> Tensor:
+    """Each channel of each picture gets a natural photo's mean and spread, which undoes the lamp and the contrast."""
+    centred = images - images.mean(dim=(2, 3), keepdim=True)
+    spread = centred.square().mean(dim=(2, 3), keepdim=True).sqrt()
+    return centred * (_USUAL_SPREAD / (spread + _FLAT)) + _USUAL_MEAN
 
 
 def _levelling(pixels: Tensor, lamp: Colour) -> Tensor:

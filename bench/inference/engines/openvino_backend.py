@@ -42,6 +42,8 @@ def source_digest(spec: ModelSpec, weights: Path) -> str:
     digest.update(msgspec.json.encode([_GRAPH_VERSION, spec.family, spec.arguments, spec.limits]))
     if spec.preprocessing.lamp:
         digest.update(msgspec.json.encode(spec.preprocessing.lamp))
+    if spec.preprocessing.frames_cell:
+        digest.update(b"standardised")
     return digest.hexdigest()
 
 

@@ -15,6 +15,7 @@ from bench.core.files import write_bytes
 from bench.core.model import ModelSpec
 from bench.core.predictions import Detections, Prediction
 from bench.inference.engines.devices import tune_process, usable_gpu
+from bench.inference.engines.feature_cache import FeatureCache
 from bench.inference.engines.model_input import as_input
 from bench.runs.folder import RunFolder
 from zoo.base import Classifier, Detector, FittedClassifier, Model
@@ -44,10 +45,11 @@ def full_precision(device: torch.device) -> Iterator[None]:
 class TorchBackend:
     """Always in 32 bits, so that scores barely depend on the device."""
 
-    def __init__(self, model: Model, spec: ModelSpec, device: torch.device) -> None:
+    def __init__(self, model: Model, spec: ModelSpec, device: torch.device, keeps_features: bool = False) -> None:
         self.model, self.spec, self.device = model, spec, device
         self.pixels_per_batch = 2**23 if device.type == "cuda" else 2**19
         self.splits_at_features = isinstance(model, FittedClassifier)
+        self._cache = FeatureCache(model) if keeps_features and isinstance(model, FittedClassifier) else None
 
     def __call__(self, batch: np.ndarray) -> list[Prediction]:
         model = self.model.eval()
@@ -56,12 +58,15 @@ class TorchBackend:
                 found = model.predict(self._images(batch), self.spec.limits)
                 return [Detections.of(*(column.cpu().numpy() for column in image)) for image in found]
             assert isinstance(model, Classifier)
+            if self._cache and self._cache.is_used:
+                return list(self.from_features(self.features(batch)))
             return list(model.predict(self._images(batch)).cpu().numpy())
 
     def features(self, batch: np.ndarray) -> np.ndarray:
-        assert isinstance(self.model, FittedClassifier)
+        model = self.model.eval()
+        assert isinstance(model, Classifier)
         with full_precision(self.device):
-            return self.model.features(self._images(batch)).cpu().numpy()
+            return (self._cache or model.features)(self._images(batch)).cpu().numpy()
 
     @torch.no_grad()
     def from_features(self, features: np.ndarray) -> np.ndarray:
@@ -71,7 +76,7 @@ class TorchBackend:
         return head(torch.from_numpy(features).to(self.device)).softmax(dim=1).cpu().numpy()
 
     def _images(self, batch: np.ndarray) -> torch.Tensor:
-        return as_input(torch.from_numpy(batch).to(self.device), self.spec.preprocessing.lamp)
+        return as_input(torch.from_numpy(batch).to(self.device), self.spec.preprocessing)
 
 
 def save_weights(model: Model, path: Path) -> None:
@@ -95,7 +100,9 @@ def load_model(run: RunFolder, spec: ModelSpec, trust: bool) -> Model:
     return model
 
 
-def load_backend(run: RunFolder, spec: ModelSpec, trust: bool, device: str | None) -> TorchBackend:
+def load_backend(
+    run: RunFolder, spec: ModelSpec, trust: bool, device: str | None, keeps_features: bool
+) -> TorchBackend:
     tune_process()
     target = torch.device(device or ("cuda" if usable_gpu() else "cpu"))
-    return TorchBackend(channels_last(load_model(run, spec, trust)).to(target), spec, target)
+    return TorchBackend(channels_last(load_model(run, spec, trust)).to(target), spec, target, keeps_features)

@@ -13,7 +13,7 @@ from bench.imaging.decode import side_at
 from bench.imaging.photo import Photo
 from bench.imaging.tiles import Tile, block_grid, merge_seams, tile_grid
 from bench.inference.pipelines.base import SlidePart
-from bench.inference.predictor import Predictor, restored
+from bench.inference.predictor import Predictor, restored_boxes
 
 _DOUBTFUL = 0.05  # boxes below this score may be lost to the model's limit on their number
 
@@ -41,7 +41,7 @@ class Tiled(Predictor):
             return self._search(self.preprocessor.prepare(pixels, region), least_score)
         return self._search(Prepared(self.preprocessor.normalised(pixels, part.stain), region), least_score, part)
 
-    def _search(self, picture: Prepared, least_score: float = 0, part: SlidePart | None = None) -> Prediction:
+    def _search(self, picture: Prepared, least_score: float = 0, part: SlidePart | None = None) -> Detections:
         """In blocks, where the model allows it and that takes fewer pixels. A block that it fills up is done again."""
         grid = picture.pixels.shape[1::-1], self.spec.preprocessing.image_size, self.overlap
 
@@ -58,7 +58,7 @@ class Tiled(Predictor):
         if pieces is blocks and any(np.count_nonzero(found.scores > least_score - 1e-5) >= most for found in outputs):
             pieces, outputs = tiles, look_at(tiles)
         claimed = [piece.claims(found) for piece, found in zip(pieces, outputs, strict=True)]
-        return restored(merge_seams(claimed), picture)
+        return restored_boxes(merge_seams(claimed), picture)
 
 
 def _pixels(pieces: Sequence[Tile]) -> int:

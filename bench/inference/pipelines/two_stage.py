@@ -18,6 +18,7 @@ from bench.inference.pipelines.base import Pipeline, SlidePart, Stage
 from bench.runs.folder import RunFolder
 
 _ONE_CELL_MARGIN = 0.78  # in PBC and its like, the cell spans 39% of its image
+_FRAMED_MARGIN = 0.3  # room for a classifier that frames the cell itself
 _PROPOSAL_SHARE = 0.5  # of the detector's threshold, where no validation chooses one
 
 
@@ -139,4 +140,6 @@ def _is_among(name: str, classes: Sequence[str]) -> bool:
 
 def _margin_of(classifier: RunFolder) -> float:
     """A cell is cut out as the classifier's training images framed theirs."""
+    if classifier.read_spec().preprocessing.frames_cell:
+        return _FRAMED_MARGIN
     return MARGIN if classifier.read_record().source["dataset"].get("crops") else _ONE_CELL_MARGIN

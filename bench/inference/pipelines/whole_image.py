@@ -33,8 +33,8 @@ class WholeImage(Predictor):
     def classify(self, photo: Photo, regions: Sequence[Region]) -> np.ndarray:
         rows: list[Any] = []
         for start in range(0, len(regions), _CROPS_AT_A_TIME):
-            crops = photo.crops(regions[start : start + _CROPS_AT_A_TIME], self.spec.preprocessing.image_size)
-            rows += map(rounded, self.run([self.preprocessor.normalised(crop) for crop in crops]))
+            crops = self.preprocessor.of_cells(photo, regions[start : start + _CROPS_AT_A_TIME])
+            rows += map(rounded, self.run(crops))
         return np.array(rows).reshape(len(regions), len(self.spec.classes))
 
     @property
@@ -45,6 +45,17 @@ class WholeImage(Predictor):
         backend: Any = self.backend
         pixels = self.preprocessor.of_photo(photo).pixels
         return backend.features(stack([pixels], self.preprocessor.padded(pixels.shape[1::-1])))[0]
+
+    def features_of(self, samples: Sequence[Sample]) -> np.ndarray:
+        """A row for each of a dataset's images. It takes the torch engine."""
+        self.prepare_for(samples)
+        backend: Any = self.backend
+        rows: dict[str, np.ndarray] = {}
+        for batch in self.batches(samples):
+            pictures = [self.preprocessor.of_file(sample.image).pixels for sample in batch]
+            found = backend.features(stack(pictures, self.preprocessor.input_size(batch[0].size)))
+            rows.update(zip((sample.id for sample in batch), found, strict=True))
+        return np.stack([rows[sample.id] for sample in samples])
 
     def from_features(self, features: np.ndarray) -> Prediction:
         if not self.splits_at_features:

@@ -1,0 +1,108 @@
+"""Cells are framed, and their scale is found, whatever the magnification."""
+
+import cv2
+import numpy as np
+import pytest
+from helpers import QUICK, folder_of, load, read_json, settings
+from robustness import through_eyepiece
+
+import bench as cellbench
+from bench.core.geometry import centres
+from bench.core.model import Limits, ModelSpec, Preprocessing
+from bench.core.predictions import Detections
+from bench.imaging.framing import framed
+from bench.imaging.photo import Photo
+from bench.inference.pipelines.own_scale import OwnScale
+from bench.training.augment import Augmenter
+from bench.training.field_loader import FieldBatches
+from bench.training.loader import BatchKey
+from bench.training.sizing import usual_cell_sizes
+
+
+def one_cell(side, radius, offset=0):
+    pixels = np.full((side, side + 20, 3), (240, 225, 215), np.uint8)
+    for size, colour in ((1.5 * radius, (190, 180, 220)), (radius, (80, 30, 120))):
+        cv2.circle(pixels, (side // 2 + offset, side // 2), round(size), colour, -1)
+    return pixels
+
+
+@pytest.mark.parametrize(("side", "radius", "offset"), [(120, 20, 0), (360, 35, 40), (900, 70, -90)])
+def test_a_cell_is_framed_alike_at_any_magnification(side, radius, offset):
+    nucleus = framed(one_cell(side, radius, offset), 96)[..., 1] < 100
+    assert nucleus.mean() == pytest.approx(1 / 2.8**2, rel=0.15)
+    assert np.argwhere(nucleus).mean(axis=0) == pytest.approx([47.5, 47.5], abs=2.5)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 400), (80, 80)])
+def test_a_picture_with_no_cell_is_framed_too(shape):
+    assert framed(np.full((*shape, 3), 200, np.uint8), 96).shape == (96, 96, 3)
+
+
+def test_leukocytes_are_framed_by_default_in_training_and_afterwards(bench, cells, tmp_path):
+    named = "dataset.class_map={small:lymphocyte,large:monocyte,lobed:neutrophil}"
+    bench(*cells, named, "model=timm", "model.backbone=test_resnet", *QUICK, "deployable=true", f"out={tmp_path}")
+    assert read_json(tmp_path / "model.json")["preprocessing"]["frames_cell"]
+    model, tested = cellbench.load(tmp_path), load(*cells).split("test")[0]
+    result = model.predict(tested.image.path)
+    stored = cellbench.Result(str(tmp_path), {}, None).predictions["test"].images[tested.id]
+    assert list(result.photos[0].cells[0].probabilities.values()) == pytest.approx(stored, abs=1e-3)
+    assert "blasts" in result.notes[0]
+
+
+class Discs:
+    """Finds dark discs of 10 to 90 px, as a trained network would."""
+
+    pixels_per_batch = 1
+
+    def __call__(self, batch):
+        stats = cv2.connectedComponentsWithStats((batch[0, ..., 1] < 100).astype(np.uint8))[2][1:]
+        stats = stats[(stats[:, 2:4].max(axis=1) >= 10) & (stats[:, 2:4].max(axis=1) <= 90)]
+        return [
+            Detections.of(np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]), [0.9] * len(stats), [0] * len(stats))
+        ]
+
+
+@pytest.mark.parametrize("eyepiece", [False, True])
+@pytest.mark.parametrize(("side", "radius"), [(500, 60), (900, 30), (1600, 14), (2400, 60)])
+def test_the_scale_is_found_over_a_wide_range(side, radius, eyepiece):
+    pixels, steps = np.full((side, side, 3), 230, np.uint8), np.arange(2 * radius, side - radius, 3 * radius)
+    points = np.array(
+        [(x, y) for x in steps for y in steps if np.hypot(x - side / 2, y - side / 2) < 0.47 * side - radius]
+    )
+    for point in points.tolist():
+        cv2.circle(pixels, point, radius, (200, 60, 120), -1)
+    if eyepiece:
+        pixels, _, _, offset = through_eyepiece(pixels)
+        points += offset
+    preprocessing = Preprocessing(256, cell_sizes=(28,), any_size=True)
+    spec = ModelSpec(name="a", task="detection", classes=("a",), preprocessing=preprocessing, limits=Limits(0.01, 3000))
+    found = OwnScale(spec, Discs()).find(Photo.of(pixels))
+    distances = np.linalg.norm(centres(found.xyxy)[:, None] - points, axis=2)
+    assert sorted(distances.argmin(axis=1)) == list(range(len(points)))
+    assert distances.min(axis=1).max() < 0.15 * radius
+
+
+def test_training_fields_are_full_and_their_cells_have_the_usual_size(smears):
+    dataset = load(*smears)
+    sizes = usual_cell_sizes(dataset, 24)
+    batches = FieldBatches(
+        dataset.split("train"), Preprocessing(192, cell_sizes=sizes), Augmenter(settings("augment=none").augment), 0
+    )
+    images, (boxes, classes) = batches[BatchKey(0, list(range(12)), 192, False)]
+    assert (images == 114).all(dim=3).float().mean() < 0.05
+    relative = (boxes[..., 2:] - boxes[..., :2]).amax(dim=2)[classes >= 0] / np.take(sizes, classes[classes >= 0])
+    assert 0.6 < relative.median() < 1.2
+    middles = centres(boxes.numpy()).astype(int)
+    on_cells = [
+        images[at, y, x, 1]
+        for at in range(12)
+        for (x, y), label in zip(middles[at], classes[at], strict=True)
+        if label >= 0
+    ]
+    assert np.median(on_cells) < 0.8 * images[..., 1].median()
+
+
+def test_a_detector_that_finds_its_scale_trains_and_predicts(bench, smears, tmp_path):
+    bench(*smears, *QUICK, "cell_size=24", "image_size=128", "deployable=true", f"out={tmp_path / 'run'}")
+    assert read_json(tmp_path / "run/model.json")["kind"] == "own_scale"
+    assert "not checked" in bench("predict", f"run={tmp_path / 'run'}", f"source={folder_of(smears) / 'images/val'}")
