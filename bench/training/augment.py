@@ -41,11 +41,11 @@ class Augmenter:
         self._pipeline = albumentations.Compose(steps, boxes if moves_boxes else None)
 
     def __call__(self, pixels: np.ndarray, boxes: Boxes, rng: np.random.Generator) -> Picture:
-        pixels = self._refocused(self._recoloured(pixels, rng), rng)
+        pixels = self._recoloured(pixels, rng)
         self._pipeline.set_random_seed(int(rng.integers(2**31)))
         result = self._pipeline(image=pixels, bboxes=np.column_stack([boxes.xyxy, boxes.classes]).astype(np.float32))
         rows = np.asarray(result["bboxes"]).reshape(-1, 5)
-        return result["image"], Boxes.of(rows[:, :4], rows[:, 4].round())
+        return self._refocused(result["image"], rng), Boxes.of(rows[:, :4], rows[:, 4].round())
 
     def _recoloured(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         settings = self.settings

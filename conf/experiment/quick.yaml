@@ -9,7 +9,7 @@ pretrained: false
 image_size: 320
 trainer:
   steps: 260
-  min_epochs: 4
+  min_epochs: 9
   gradient_clip: 0
   optimizer: muon
   lr: 0.008

@@ -13,5 +13,5 @@ batch_size: 32
 trainer:
   steps: 640
   min_epochs: 5
-  lr: 0.0015
+  lr: 0.001
   start_scale: 0.6
