@@ -41,7 +41,7 @@ started = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
 print("", time.perf_counter() - started, usage.ru_maxrss, sep="\\n")
 sys.exit(bool(status))"""
-PARTS = ("predict", "slide", "gigapixel", "serve", "qc", "classifier", "score", "commands", "start", "training")
+PARTS = ("predict", "slide", "gigapixel", "serve", "qc", "classifier", "score", "commands", "api", "start", "training")
 
 
 def measure(*arguments):
@@ -337,6 +337,35 @@ class Suite:
         for name, command in once.items():
             seconds, peak, _ = measure(*command())
             print(f"| | {name} | {seconds:.2f} s, {peak:,.0f} MB | |", flush=True)
+
+    def api(self):
+        """Each in a fresh process, with its imports."""
+
+        def call(code):
+            def command(count):
+                shutil.rmtree(self.out / "scratch", ignore_errors=True)
+                known = f"n, out, run = {count}, {str(self.out / 'scratch')!r}, {str(self.run('mobilenetv2'))!r}"
+                cells = f"cells = dict(format='folders', path={str(self.cells(count))!r})" if "cells" in code else ""
+                return [
+                    "-c",
+                    "\n".join(["import bench, numpy", "rng = numpy.random.default_rng(0)", known, cells, code]),
+                ]
+
+            return command
+
+        arrays = "bench.score(rng.dirichlet([1] * 5, n), rng.integers(5, size=n), rng.integers(n // 50, size=n))"
+        compared("Rows of probabilities", (10_000, 100_000), {"`bench.score`": call(arrays)}, "per 1,000", 10**6)
+        names = {str(at): name for at, name in enumerate(inputs.dataset("pbc_subset", self.root).classes)}
+        linear = "bench.train(dataset=cells, model='linear_probe', image_size=96, seed={0}, out=out + '/{0}')"
+        tools = {
+            "`bench.audit`": call("bench.audit(dataset=cells, out=out)"),
+            "`bench.test`": call(f"bench.test(run, dataset=cells | dict(class_map={names}), split='test', out=out)"),
+            "`bench.train` twice, `compare`, `combine`": call(
+                f"runs = [{linear.format(0)}, {linear.format(1)}]\n"
+                "bench.compare(runs, out=out + '/a'), bench.combine(runs, out=out + '/b')"
+            ),
+        }
+        compared("Cells", (100, 1000), tools, "a cell")
 
     def start(self):
         stop = "import os, sys, bench.cli.main as m, zoo.yolo as y; y.YoloV8.loss = lambda *_: os._exit(0)"

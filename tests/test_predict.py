@@ -208,3 +208,17 @@ def test_a_marrow_run_reports_each_patient(detector_run):
         each["ratio_error"] == each["predicted_ratio"] - each["true_ratio"] for each in test["per_patient"].values()
     )
     assert "Ratio error" in (detector_run / "report.html").read_text()
+
+
+def test_a_ready_model_is_taken_wherever_a_run_is(bench, svm_run, cells, tmp_path, monkeypatch):
+    write(shutil.copytree(svm_run, tmp_path / "ready/cells") / "README.md", "# zoo:cells\n\nThree drawn cells.\n")
+    for module in ("ready", "folder"):
+        monkeypatch.setattr(f"bench.runs.{module}.READY", tmp_path / "ready")
+    source = folder_of(cells) / "lobed"
+    for command in (["predict", f"source={source}"], ["predict", "run=zoo:other", f"source={source}"]):
+        printed = bench(*command, fails=True)
+        assert all(text in printed for text in ("run=zoo:cells", "Three drawn cells.", "dataset=pcmmd"))
+    bench("predict", "run=zoo:cells", f"source={source}", f"out={tmp_path / 'out'}")
+    assert "zoo:cells" in (tmp_path / "out/report.html").read_text()
+    assert cellbench.load("zoo:cells").classes == ["large", "lobed", "small"]
+    assert "accepted" in bench("qc", "references=zoo:cells", f"source={folder_of(cells)}").lower()

@@ -18,8 +18,7 @@ def show_choices(arguments: list[str]) -> None:
             lines = file.read_text(encoding="utf-8").splitlines()
             summary = next((line[2:] for line in lines if line.startswith("# ") and "@package" not in line), "")
             print(f"  {file.stem:<22}{summary}")
-    print("run=")
     for name, summary in ready_models().items():
-        print(f"  {name:<22}{summary}")
+        print(f"run={name:<20}{summary}")
     boards = sorted(file.parent.name for file in Path("leaderboards").glob("*/board.json"))
     print(f"boards in ./leaderboards: {', '.join(boards) or 'none'}")

@@ -40,13 +40,17 @@ def claims_of(scores: ModelScores) -> Scores:
 
 
 def standings(entries: Mapping[str, ModelScores]) -> Standings:
-    order = sorted(entries, key=lambda name: (-(entries[name].mean(entries[name].main_metric) or 0), name))
-    ranks = []
-    for name in order:
-        scores = entries[name]
-        intervals = {metric: scores.interval(metric) for metric in scores.claimed_metrics}
-        ranks.append(Rank(name, *scores.minus(entries[order[0]], scores.main_metric), intervals, scores.caveats))
-    return Standings(Standings.FORMAT, ranks)
+    order = in_order({name: scores.mean(scores.main_metric) for name, scores in entries.items()})
+    return Standings(Standings.FORMAT, [rank_of(name, entries[name], entries[order[0]]) for name in order])
+
+
+def in_order(means: Mapping[str, float | None]) -> list[str]:
+    return sorted(means, key=lambda name: (-(means[name] or 0), name))
+
+
+def rank_of(name: str, scores: ModelScores, leader: ModelScores) -> Rank:
+    intervals = {metric: scores.interval(metric) for metric in scores.claimed_metrics}
+    return Rank(name, *scores.minus(leader, scores.main_metric), intervals, scores.caveats)
 
 
 def _parts(scores: ModelScores, noun: str, metric: str, count: str) -> dict[str, PartScore]:

@@ -20,12 +20,12 @@ from bench.data.locating import locate
 from bench.data.settings import DatasetSettings, DataSource
 from bench.data.splits import Split, apply_split, grouping_notes
 from bench.leaderboard.pages import write_pages
-from bench.leaderboard.ranking import claims_of, score_entry, standings
+from bench.leaderboard.ranking import claims_of, in_order, rank_of, score_entry, standings
 from bench.leaderboard.submission import SubmitSettings, read_submission
 from bench.leaderboard.verify import rescore
 from bench.report.wording import data_name
 from bench.runs.board import Board, Entry
-from bench.runs.board_formats import BoardFile, EntryFile, ImageList, Provenance, checked_name
+from bench.runs.board_formats import BoardFile, EntryFile, ImageList, Provenance, Standings, checked_name
 from bench.scoring.paired import ModelScores
 
 
@@ -47,7 +47,7 @@ def submit(settings: SubmitSettings) -> tuple[Entry, ModelScores]:
         if not is_new:  # which validation images are copies was fixed with the board
             dataset = apply_split(dataset, board.image_list().split, board.images_file)
         scored = score_entry(dataset, list(seeds.values()), board.definition)
-        others = {other.path.name: rescore(other, dataset) for other in board.entries() if other.path != entry.path}
+        ranked = _standings_with(entry, scored, dataset)
         stored = EntryFile(
             name=name,
             fingerprints=board.definition.fingerprints,
@@ -66,9 +66,24 @@ def submit(settings: SubmitSettings) -> tuple[Entry, ModelScores]:
             write_json(board.images_file, ImageList(ImageList.FORMAT, Split.of(dataset), sizes, resolutions), indent=-1)
             write_json(board.definition_file, board.definition)
         _write_entry(entry, stored, seeds)
-        write_json(board.standings_file, standings(others | {name: scored}))
+        write_json(board.standings_file, ranked)
         write_pages(board.path.parent)
     return entry, scored
+
+
+def _standings_with(entry: Entry, scored: ModelScores, dataset: Dataset) -> Standings:
+    """Every rank is a comparison with the leader, so the others are scored again only under a new one."""
+    board, name = entry.board, entry.path.name
+    others = {other.path.name: other for other in board.entries() if other.path != entry.path}
+    earlier = board.standings() if others and board.standings_file.exists() else Standings(Standings.FORMAT, [])
+    ranks = {rank.name: rank for rank in earlier.ranks}
+    means = {other: stored.stored.scores.test[scored.main_metric].mean for other, stored in others.items()}
+    order = in_order(means | {name: scored.mean(scored.main_metric)})
+    is_current = earlier.format == Standings.FORMAT and ranks.keys() - {name} == others.keys()
+    if not is_current or order[0] == name or order[0] != earlier.ranks[0].name:
+        return standings({other: rescore(stored, dataset) for other, stored in others.items()} | {name: scored})
+    ranks[name] = rank_of(name, scored, rescore(others[order[0]], dataset))
+    return Standings(Standings.FORMAT, [ranks[other] for other in order])
 
 
 def _require_eligible(board: Board, dataset: Dataset, provenance: Provenance, leaves_labs_out: bool | None) -> None:

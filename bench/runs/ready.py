@@ -19,13 +19,11 @@ def run_path(name: Path | str) -> Path:
     if not str(name).casefold().startswith(_PREFIX):
         return Path(name).expanduser()
     if str(name).casefold() not in ready_models():
-        raise UserError(f"There is no ready model {name}.\n{choice_of_runs()}")
+        raise UserError(f"There is no ready model {name}. {choice_of_runs()}")
     return READY / str(name).casefold().removeprefix(_PREFIX)
 
 
 def choice_of_runs() -> str:
     ready = [f"  run={name:<16}{summary}" for name, summary in ready_models().items()]
-    training = (
-        "For marrow or your own cells, train one: python -m bench dataset=pcmmd experiment=marrow out=runs/marrow"
-    )
-    return "\n".join(["These are ready to use:", *ready, training])
+    training = "To train a model, as for marrow: python -m bench dataset=pcmmd experiment=marrow out=runs/marrow"
+    return "\n".join(["These are ready to use:", *ready, training]) if ready else training

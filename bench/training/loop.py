@@ -76,7 +76,7 @@ def plan_epochs(model: Model, spec: ModelSpec, dataset: Dataset, settings: Train
         )
     if any(sample.unlabelled for sample in samples):
         batches.classes = dataset.classes
-    has_one_size = preprocessing.pad_to >= size
+    has_one_size = preprocessing.pad_to >= size or preprocessing.frames_cell  # which is small already
     epochs = choose_epochs(options, len(plan)) if by_gradient else 1
     sides = growing_sides(size, 1 if has_one_size else options.start_scale, epochs)
     workers = options.workers
