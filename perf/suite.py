@@ -54,10 +54,16 @@ def measure(*arguments):
     return float(seconds), int(kilobytes) / 1024, "\n".join(printed)
 
 
-def compared(work, sizes, tools, per="an item", scale=1000):
-    """Each tool is a function from a size to a command. What one more item costs leaves start-up out."""
-    for name, command in tools.items():
-        results = [measure(*command(size)) for size in sizes]
+def compared(work, sizes, tools, per="an item", scale=1000, rounds=1):
+    """Each tool is a function from a size to a command. What one more item costs leaves start-up out.
+
+    In several rounds the tools take turns, so that a slow spell of the machine hits all, and each one's best counts.
+    """
+    turns = [
+        {name: [measure(*command(size)) for size in sizes] for name, command in tools.items()} for _ in range(rounds)
+    ]
+    for name in tools:
+        results = [min(of_size) for of_size in zip(*(turn[name] for turn in turns), strict=True)]
         cells = [
             f"{size:,}: {seconds:.2f} s, {peak:,.0f} MB"
             for size, (seconds, peak, _) in zip(sizes, results, strict=True)
@@ -165,9 +171,8 @@ class Suite:
         tools = {
             "SAHI on Ultralytics": lambda n: [PEERS, "sahi", weights, picture(n), 640, 128],
             "`slide`": ours(),
-            "`slide qc=false`": ours("qc=false"),
         }
-        compared("Megapixels of a slide", (6, 60), tools, "a megapixel")
+        compared("Megapixels of a slide", (6, 60), tools, "a megapixel", rounds=3)
 
     def gigapixel(self):
         slide = Slide(self.whole_slide(1000))
@@ -277,7 +282,7 @@ class Suite:
             "`score`": ours(),
             "`score protocol.resamples=0`": ours("protocol.resamples=0"),
         }
-        compared("Detections to score", (20_000, 200_000), tools, "per 200,000", 1000 * 200_000)
+        compared("Detections to score", (20_000, 200_000), tools, "per 200,000", 1000 * 200_000, rounds=5)
 
     def commands(self):
         """These have no peer."""

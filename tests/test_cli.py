@@ -17,10 +17,11 @@ CHOICES = [f"{file.parent.name}={file.stem}" for file in sorted(CONF.glob("*/[!_
 @pytest.mark.parametrize("choice", CHOICES)
 def test_every_config_composes_and_is_listed(bench, choice):
     group, name = choice.split("=")
+    needed = ["dataset.parts=[demo]"] if name == "joined" else []
     if group == "paper":
         assert f"name: {name}" in bench("reproduce", choice, "--cfg", "job")
     else:
-        assert name == "cascade" or settings(choice).model["family"].startswith("zoo.")
+        assert name == "cascade" or settings(choice, *needed).model["family"].startswith("zoo.")
     assert group == "trainer" or re.search(rf"^  {name} +\S", bench("list"), re.MULTILINE)
 
 

@@ -222,7 +222,7 @@ def test_a_local_model_takes_whole_blocks_unless_they_fill_it_up(
     )
     bench("slide", f"run={folder}", "trust=true", "model_mpp=2", f"source={slide}", f"out={tmp_path / 'out'}")
     assert read_json(tmp_path / "out/summary.json")["mitoses"] == len(DENSE + SPARSE)
-    assert (max(map(len, widths)) > 100) == needs_tiles
+    assert (max(map(len, widths)) > 50) == needs_tiles
 
 
 def test_tiles_with_no_nucleus_are_passed_over(count, tmp_path, monkeypatch):

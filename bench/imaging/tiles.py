@@ -13,7 +13,7 @@ from bench.imaging.decode import Region
 _SAME_CELL = 0.5  # of the smaller box lies in the other; a tile's edge may have cut it
 
 
-_BLOCK_SIDE = 2200  # pixels, or the nearest whole number of tiles below
+_BLOCK_SIDE = 1280  # pixels, or the nearest whole number of tiles below; larger ones gain nothing and take more memory
 
 
 class Tile(NamedTuple):
