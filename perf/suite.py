@@ -364,7 +364,9 @@ class Suite:
         linear = "bench.train(dataset=cells, model='linear_probe', image_size=96, seed={0}, out=out + '/{0}')"
         tools = {
             "`bench.audit`": call("bench.audit(dataset=cells, out=out)"),
-            "`bench.test`": call(f"bench.test(run, dataset=cells | dict(class_map={names}), split='test', out=out)"),
+            "`bench.test`": call(
+                f"bench.test(run, dataset=cells | dict(classes=list({names}), class_map={names}), split='test', out=out)"
+            ),
             "`bench.train` twice, `compare`, `combine`": call(
                 f"runs = [{linear.format(0)}, {linear.format(1)}]\n"
                 "bench.compare(runs, out=out + '/a'), bench.combine(runs, out=out + '/b')"
