@@ -365,7 +365,8 @@ class Suite:
         tools = {
             "`bench.audit`": call("bench.audit(dataset=cells, out=out)"),
             "`bench.test`": call(
-                f"bench.test(run, dataset=cells | dict(classes=list({names}), class_map={names}), split='test', out=out)"
+                f"named = cells | dict(classes=list({names}), class_map={names})\n"
+                "bench.test(run, dataset=named, split='test', out=out)"
             ),
             "`bench.train` twice, `compare`, `combine`": call(
                 f"runs = [{linear.format(0)}, {linear.format(1)}]\n"
