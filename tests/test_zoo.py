@@ -138,7 +138,7 @@ def test_a_standard_form_takes_torchvisions_coco_weights(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("backbone", "message"), [("vit_tiny_patch16_224", "no feature pyramid"), ("hf-hub:a/b", "not a timm network")]
+    ("backbone", "message"), [("mixer_s32_224", "no feature pyramid"), ("hf-hub:a/b", "not a timm network")]
 )
 def test_unfit_backbones_are_refused(backbone, message):
     with pytest.raises(UserError, match=message):
