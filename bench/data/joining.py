@@ -22,9 +22,10 @@ def join_parts(name: str, parts: Sequence[Dataset]) -> Dataset:
             f"{name} mixes boxes ({boxed}) with classified images. To classify all, add dataset.crops=true."
         )
     classes = reduce(join_datasets, (part.with_samples(()) for part in parts)).classes
-    joined = reduce(join_datasets, (_named(part, classes) for part in parts))
+    named = [_named(part, classes) for part in parts]
+    joined = reduce(join_datasets, named)
     roles = {name: role for part in reversed(parts) for name, role in roles_by_class(classes, part.roles).items()}
-    findings = tuple(found for part in parts for found in _named(part, classes).findings)
+    findings = tuple(found for part in named for found in part.findings)
     return replace(joined, name=name, roles=roles, findings=findings, synthetic=any(part.synthetic for part in parts))
 
 
