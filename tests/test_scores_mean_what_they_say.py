@@ -117,6 +117,6 @@ def test_the_config_that_is_shown_is_the_one_that_runs(bench):
 
 
 def test_each_layer_of_settings_wins_over_those_before_it():
-    layers = ["model=yolov8n", "dataset=atypia14", "experiment=quick", "trainer.max_epochs=3"]
-    trainers = [settings(*layers[:count]).trainer for count in (2, 3, 4)]
-    assert (trainers[0].steps, [trainer.max_epochs for trainer in trainers]) == (1700, [None, 11, 3])
+    layers = ["model=yolov8n", "dataset=atypia14", "experiment=quick", "trainer.steps=3"]
+    steps = [settings(*layers[:count]).trainer.steps for count in (1, 2, 3, 4)]
+    assert steps == [900, 1700, 260, 3]
