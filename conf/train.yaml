@@ -16,6 +16,7 @@ seed: 0
 pretrained: null # true on real data, false on synthetic; or a weights file, or a run
 image_size: null # the long side; by default it follows the cells' size
 batch_size: null # 8, or fewer for images over 640 px
+balance: true # draw rare classes more often
 correct_lamp: null # bring every image's bare slide to one colour; by default wherever there is one, so not on tissue
 normalise_stain: false
 frame_cell: null # a classifier sees a square around the nucleus, standardised; by default where it names leukocytes

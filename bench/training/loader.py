@@ -18,7 +18,7 @@ from bench.core.model import Preprocessing, Targets
 from bench.imaging.batching import Prepared, Preprocessor, stack
 from bench.imaging.decode import resize, scaled_size
 from bench.training.augment import Augmenter, Picture, mosaic
-from bench.training.balance import balanced_shares, drawn
+from bench.training.balance import drawn
 
 _GROWING_SHARE = 0.7  # of the epochs; the rest run at full size
 _MOSAIC_SHARE = 0.8  # of the epochs; the last ones see whole fields, as the test will
@@ -39,11 +39,12 @@ class BatchKey(NamedTuple):
 class BatchPlan:
     """Shuffles, and puts images of like shape together so that little is spent on padding."""
 
-    def __init__(self, samples: Sequence[Sample], batch_size: int, seed: int, fill_up: bool) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], batch_size: int, seed: int, fill_up: bool, shares: np.ndarray | None = None
+    ) -> None:
+        """`shares` say how often each image is drawn; with none, each is once an epoch."""
         self.shapes = np.array([round(4 * math.log2(sample.size[0] / sample.size[1])) for sample in samples])
-        self.batch_size, self.seed, self.fill_up = batch_size, seed, fill_up
-        has_sources = fill_up and len({sample.source for sample in samples}) > 1
-        self.shares = balanced_shares(samples) if has_sources else None
+        self.batch_size, self.seed, self.fill_up, self.shares = batch_size, seed, fill_up, shares
 
     def __len__(self) -> int:
         return math.ceil(len(self.shapes) / self.batch_size)

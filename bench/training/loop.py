@@ -22,6 +22,7 @@ from bench.core.model import ModelSpec
 from bench.core.parallel import core_count
 from bench.runs.folder import RunFolder
 from bench.training.augment import Augmenter
+from bench.training.balance import image_shares
 from bench.training.callbacks import History, LastCheckpoint, LastingEarlyStopping, LoaderUpdater, ValidationSchedule
 from bench.training.core_sharing import CoreSharing
 from bench.training.field_loader import FieldBatches
@@ -67,10 +68,11 @@ def plan_epochs(model: Model, spec: ModelSpec, dataset: Dataset, settings: Train
     size = min(preprocessing.image_size, settings.tiles.side) if preprocessing.tiling else preprocessing.image_size
     batch_size, augmenter = choose_batch_size(settings.batch_size, size), Augmenter(settings.augment)
     if preprocessing.tiling:
-        plan: BatchPlan = TilePlan(samples, settings.tiles, batch_size, settings.seed)
+        plan: BatchPlan = TilePlan(samples, settings.tiles, batch_size, settings.seed, settings.balance)
         batches: Batches = TileBatches(samples, preprocessing, augmenter, settings.seed, settings.tiles.zoom)
     else:
-        plan = BatchPlan(samples, batch_size, settings.seed, by_gradient)
+        shares = image_shares(samples, settings.balance) if by_gradient else None
+        plan = BatchPlan(samples, batch_size, settings.seed, by_gradient, shares)
         batches = (FieldBatches if preprocessing.cell_sizes else Batches)(
             samples, preprocessing, augmenter, settings.seed
         )

@@ -90,6 +90,7 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     pretrained: bool | str | None
     image_size: Annotated[int, msgspec.Meta(ge=32, le=4096)] | None
     batch_size: Count | None
+    balance: bool
     correct_lamp: bool | None
     normalise_stain: bool
     frame_cell: bool | None

@@ -14,7 +14,7 @@ from bench.imaging.decode import resize
 from bench.imaging.stain import measure
 from bench.inference.predictor import Predictor
 from bench.training.augment import Augmenter, Picture, cut_boxes
-from bench.training.balance import balanced_shares, drawn
+from bench.training.balance import balanced_shares, class_repeats, drawn
 from bench.training.loader import Batches, BatchKey, BatchPlan
 from bench.training.settings import TileSettings
 
@@ -31,7 +31,7 @@ class Spot(NamedTuple):
 
 
 class TilePlan(BatchPlan):
-    def __init__(self, samples: Sequence[Sample], settings: TileSettings, batch_size: int, seed: int) -> None:
+    def __init__(self, samples: Sequence[Sample], settings: TileSettings, batch_size: int, seed: int, by_class: bool = True) -> None:
         super().__init__(samples, batch_size, seed, fill_up=True)
         self.samples, self.settings = samples, settings
         self.cells = _points([centres(sample.boxes.cells.xyxy) for sample in samples])
@@ -39,6 +39,10 @@ class TilePlan(BatchPlan):
         self.listed = _points([centres(np.empty((0, 4)) if boxes is None else boxes) for boxes in listed])
         self.mined = np.empty((0, 3))
         self.cell_shares = balanced_shares([samples[int(image)] for image in self.cells[:, 0]])
+        if by_class:
+            labels = np.concatenate([sample.class_indices for sample in samples])
+            self.cell_shares *= class_repeats(labels, self.cell_shares)
+            self.cell_shares /= self.cell_shares.sum()
 
     def __len__(self) -> int:
         return math.ceil(self.settings.per_cell * len(self.cells) / self.batch_size)
