@@ -9,6 +9,7 @@ defaults:
   - logger: csv
   - model: yolov8n
   - dataset: demo
+  - dataset@train_also: null # a further dataset, for training alone
   - recipe: null # by default the one that the dataset names
   - experiment: null
 
@@ -16,6 +17,7 @@ seed: 0
 pretrained: null # true on real data, false on synthetic; or a weights file, or a run
 image_size: null # the long side; by default it follows the cells' size
 batch_size: null # 8, or fewer for images over 640 px
+metric: null # ranks epochs, sweeps and searches; by default map50, balanced_accuracy, or f1 where hits go by centres
 balance: true # draw rare classes more often
 correct_lamp: null # bring every image's bare slide to one colour; by default wherever there is one, so not on tissue
 normalise_stain: false

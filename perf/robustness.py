@@ -49,7 +49,7 @@ def cells_in_circle(cells, middle, radius):
 def score_under(model, dataset, pictures, gains):
     found = {name: model.pipeline.find(Photo.of(under_lamp(pixels, gains)), 0) for name, pixels in pictures.items()}
     predictions = Predictions(dataset.task, tuple(model.classes), found)
-    scores = evaluate(dataset, {"test": predictions}, Protocol(resamples=0), model.spec.threshold).metrics.tested
+    scores = evaluate(dataset, {"test": predictions}, Protocol(resamples=0), model.thresholds).metrics.tested
     counts = Counter(cell.label for prediction in found.values() for cell in model.cells_of(prediction))
     return scores[HEADLINE[dataset.task][0]], 100 * counts["plasma_cell"] / max(1, counts.total())
 

@@ -61,7 +61,7 @@ class Linear(Shallow):
     def _fit(self, features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
         from sklearn.linear_model import LogisticRegression
 
-        fitted = LogisticRegression(C=self.c, max_iter=2000).fit(features, labels)
+        fitted = LogisticRegression(C=self.c, max_iter=2000, class_weight="balanced").fit(features, labels)
         missing = len(fitted.classes_) - len(fitted.coef_)  # for two classes, the first one's row is implied
         return {"weight": np.pad(fitted.coef_, ((missing, 0), (0, 0))), "bias": np.pad(fitted.intercept_, (missing, 0))}
 
@@ -82,7 +82,8 @@ class NaiveBayes(Shallow):
     def _fit(self, features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
         from sklearn.naive_bayes import GaussianNB
 
-        fitted = GaussianNB(var_smoothing=1e-3).fit(features, labels)
+        fitted = GaussianNB(priors=np.full(labels.max() + 1, 1 / (labels.max() + 1)), var_smoothing=1e-3)
+        fitted.fit(features, labels)
         return {"centres": fitted.theta_, "variances": np.maximum(fitted.var_, 1e-6), "priors": fitted.class_prior_}
 
     def _logits(self, features: Tensor) -> Tensor:

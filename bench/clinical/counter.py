@@ -15,7 +15,7 @@ from bench.clinical.tally import PhotoCount, Tally
 from bench.core.errors import UserError
 from bench.core.files import digest_of
 from bench.core.parallel import evenly, in_threads, thread_count
-from bench.core.predictions import Detections, Prediction
+from bench.core.predictions import Detections, Prediction, called
 from bench.core.roles import Roles
 from bench.data.sources import PHOTO_SUFFIXES, Source, list_sources
 from bench.imaging.photo import Photo
@@ -45,6 +45,7 @@ class CellCounter:
     Attributes:
         classes: The names of the classes.
         threshold: The confidence from which a detector's boxes count.
+        class_thresholds: In place of that, for the classes that have their own.
         roles: What each class means to a count, as in `roles["RBC"]`.
         learnt_from: Names the model's training data, and what it cannot name.
     """
@@ -62,18 +63,20 @@ class CellCounter:
     ) -> None:
         """Use `bench.load`. `runs` are what the user named: one run, or a detector and a classifier."""
         self.pipeline, self.spec, self.runs, self.roles = pipeline, pipeline.spec, runs, roles
-        self.classes, self.threshold = list(self.spec.classes), self.spec.counts_from(threshold)
+        self.classes, self.thresholds = list(self.spec.classes), self.spec.thresholds(threshold)
+        self.threshold, self.class_thresholds = self.thresholds.pooled, self.thresholds.by_class
+        self._least_scores = self.thresholds.of(self.classes)
         self.mpp, self.threads = mpp, threads or thread_count()
         self.learnt_from = learnt_from(pipeline) + what_it_cannot_name(roles)
         self._check = PreparationCheck(pipeline) if qc else None
         is_capped = self.spec.task == "detection" and self.spec.preprocessing.kind == "whole_image"
         most_cells = int(0.95 * self.spec.limits.max_detections) if is_capped else None  # some boxes share a cell
         self.tally = Tally(roles, self._check, most_cells, weak_classes(runs))
-        self.find_cells: Callable[[Photo, str], list[Cell]] = self._find_here  # `offload` puts its client here
+        self.find_cells: Callable[[Photo, str], list[Cell]] = self.find_here  # `offload` puts its client here
 
     def digest(self) -> str:
         """The same wherever it gives the same cells."""
-        return digest_of([[run.digest() for run in self.runs], self.threshold, self.spec.arguments])
+        return digest_of([[run.digest() for run in self.runs], self.thresholds, self.spec.arguments])
 
     def predict(self, images: Image | Iterable[Image]) -> Results:
         """Find the cells in each image, and add them up by patient.
@@ -130,13 +133,14 @@ class CellCounter:
         sketch = sketch_of(photo.thumbnail(THUMBNAIL))
         return PhotoResult(name, patient, photo.size, cells, observation=observation, sketch=sketch)
 
-    def _find_here(self, photo: Photo, name: str) -> list[Cell]:
-        return self.cells_of(self.pipeline.find(photo, self.threshold))
+    def find_here(self, photo: Photo, name: str = "") -> list[Cell]:
+        return self.cells_of(self.pipeline.find(photo, float(self._least_scores.min())))
 
     def cells_of(self, found: Prediction) -> list[Cell]:
         if not isinstance(found, Detections):
-            return [Cell(self.classes[found.argmax()], float(found.max()), None, self._by_class(found))]
-        found = counted_cells(found, self.threshold)
+            label = int(called(found, self.spec.decision_weights))
+            return [Cell(self.classes[label], float(found[label]), None, self._by_class(found))]
+        found = counted_cells(found, self._least_scores)
         scores, boxes, cells = self.pipeline.confidence(found).tolist(), found.xyxy.tolist(), []
         for at, label in enumerate(found.classes):
             probabilities = None if found.probabilities is None else self._by_class(found.probabilities[at])

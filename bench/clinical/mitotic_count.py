@@ -26,7 +26,7 @@ from bench.quality.judge import RunJudge, Verdict
 from bench.quality.nuclei import describe_nuclei, slide_fields
 from bench.quality.reference import Reference
 from bench.runs.folder import RunFolder
-from bench.scoring.matching import one_per_cell
+from bench.scoring.matching import counted_cells
 
 _FIELDS_PER_MM2, _FIELDS = 4, (6, 30)  # for the quality check
 
@@ -91,7 +91,8 @@ class MitosisCounter:
         spec = run.read_spec()
         if spec.task != "detection":
             raise UserError(f"{run.path}: is a classifier. `slide` needs a detector; a classifier can be its tumour=.")
-        self.tiling, self.threshold = self._tiling_for(spec), spec.counts_from(settings.threshold)
+        self.tiling, self.thresholds = self._tiling_for(spec), spec.thresholds(settings.threshold)
+        self.threshold = float(self.thresholds.of(spec.classes).min())
         self.classes, self.counted_classes, self._doubts = spec.classes, *_counted_classes(spec, settings)
         if weak := [name for name in weak_classes([run]) if name in self.counted_classes]:
             self._doubts.append(f"In validation the model missed most of {some(weak)}, so this count is too low.")
@@ -127,7 +128,7 @@ class MitosisCounter:
         if self.gate:
             keep_tumour(slide, area, self.gate, log)
         found = detect(slide, area, self.detector, self.tiling, self.threshold, log)
-        found = found.where(one_per_cell(found))
+        found = counted_cells(found, self.thresholds.of(self.classes))
         found = found.where(np.isin(found.classes, positions_in(self.classes, self.counted_classes)))
         hotspots, quality = find_hotspots(centres(found.xyxy), area, self.settings), self._quality(slide, area)
         doubts = self._all_doubts(hotspots[0], quality)
@@ -142,7 +143,7 @@ class MitosisCounter:
             other_annotations=regions.left_out if regions else {},
             tissue_mm2=round(tissue_mm2, 4),
             searched_mm2=round(area.mm2, 4),
-            threshold=self.threshold,
+            threshold=float(self.thresholds.of(self.counted_classes).min()),
             counted_classes=self.counted_classes,
             mitoses=len(found.scores),
             mitotic_count=hotspots[0].count,

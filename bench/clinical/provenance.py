@@ -19,7 +19,8 @@ def learnt_from(pipeline: Pipeline) -> str:
             ", which is synthetic: it says nothing about real cells" if stage.run.read_metrics().synthetic else ""
         )
         before = f" (after {training.pretraining.data})" if training.pretraining.source else ""
-        sources.append(f"{training.dataset}{before}{synthetic}")
+        also = f" and {training.also}" if training.also else ""
+        sources.append(f"{training.dataset}{also}{before}{synthetic}")
     return f"The model learnt from {'; and from '.join(dict.fromkeys(sources))}."
 
 

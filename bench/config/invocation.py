@@ -43,7 +43,7 @@ class Invocation:
     @cached_property
     def composed(self) -> Composed:
         config, choices = self.known or compose(self.command, self.overrides, self.config_dir)
-        joined = [key for key in ("dataset", "against") if "parts" in (config.get(key) or {})]
+        joined = [key for key in ("dataset", "against", "train_also") if "parts" in (config.get(key) or {})]
         return Composed(config | {key: with_whole_parts(config[key], self._dataset) for key in joined}, choices)
 
     def _dataset(self, name: str) -> Config:

@@ -8,13 +8,13 @@ from typing import Any
 
 from bench.config import paths
 from bench.config.invocation import Invocation
-from bench.config.overrides import quoted
+from bench.config.overrides import FURTHER_DATASETS, is_path, quoted
 from bench.config.parts import as_joined
 from bench.core.errors import UserError
 
-_GROUPS = {"dataset", "against", "model", "augment", "logger"}
+_GROUPS = {"dataset", *FURTHER_DATASETS, "model", "augment", "logger"}
 _MAPPINGS = {"class_map", "roles"}  # their keys are the user's classes, not ours
-_OPEN_KEYS = ("model.first.", "model.second.", "augment.transforms.")
+_OPEN_KEYS = ("model.first.", "model.second.", "augment.transforms.", "dataset.columns.")
 
 
 def invocation_of(command: str, keys: Mapping[str, Any]) -> Invocation:
@@ -22,6 +22,8 @@ def invocation_of(command: str, keys: Mapping[str, Any]) -> Invocation:
     config_dir = os.fspath(keys.pop("config_dir")) if keys.get("config_dir") else None
     overrides: list[str] = []
     for key, value in keys.items():
+        if key == "dataset" and isinstance(value, str | os.PathLike) and is_path(os.fspath(value), config_dir):
+            value = {"format": "auto", "path": value, "name": Path(value).stem}
         if key in _GROUPS and isinstance(value, Mapping):
             choice, value = _choice_in(key, value, config_dir)
             overrides += _overrides(key, choice) if choice else []
@@ -31,7 +33,9 @@ def invocation_of(command: str, keys: Mapping[str, Any]) -> Invocation:
 
 def _choice_in(group: str, keys: Mapping[str, Any], config_dir: str | None) -> tuple[str | None, dict[str, Any]]:
     """A group's `name`, or a dataset's `format`, chooses its YAML file, if there is one of that name."""
-    folders = [Path(root, "dataset" if group == "against" else group) for root in (paths.CONF, config_dir) if root]
+    folders = [
+        Path(root, "dataset" if group in FURTHER_DATASETS else group) for root in (paths.CONF, config_dir) if root
+    ]
     for key in ("format", "name"):
         if key in keys and any((folder / f"{keys[key]}.yaml").exists() for folder in folders):
             return keys[key], {other: value for other, value in keys.items() if other != key}
@@ -45,7 +49,7 @@ def _overrides(key: str, value: Any) -> Iterator[str]:
         for inner, inner_value in value.items():
             yield from _overrides(f"{key}.{inner}", inner_value)
     else:
-        written = "dataset@against" if key == "against" else key
+        written = f"dataset@{key}" if key in FURTHER_DATASETS else key
         yield f"{'++' if key.startswith(_OPEN_KEYS) else ''}{written}={_text(value)}"
 
 

@@ -7,15 +7,17 @@ from pathlib import Path
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from bench.config.parts import as_joined
+from bench.config.paths import CONF
 from bench.core.errors import UserError
 
 _PATHS = {
     "out", "data_root", "run", "predictions", "val_predictions", "truth", "val_truth", "pretrained", "boards", "board",
     "site", "runs", "against.path", "dataset.path", "dataset.metadata", "dataset.split_file", "model.config",
-    "source", "references", "classifier", "tumour", "region", "detector",
+    "source", "references", "classifier", "tumour", "region", "detector", "dataset.images", "train_also.path",
 }  # fmt: skip
 _TEXTS = {"name", "title", "command", "licence", "pretraining", "hardware", "dataset.pattern", "dataset.domain"}
 _TEXTS |= {"server", "token", "host", "tumour_class", "plasma_class", "leukocyte_class", "region_class"}
+FURTHER_DATASETS = ("against", "train_also")
 _LISTS = {"runs", "run", "dataset.classes", "references"}
 _FLAGS_WITH_VALUE = {"--cfg", "-c", "--config-dir", "-cd", "--package", "-p", "--info", "-i"}
 
@@ -28,13 +30,30 @@ def for_hydra(arguments: list[str]) -> list[str]:
     for argument in arguments:
         if argument.startswith("-") or (flags and flags[-1] in _FLAGS_WITH_VALUE and "=" not in argument):
             flags.append(argument)
-        elif argument.startswith("against="):  # Hydra's own spelling is not one that users would guess
+        elif argument.partition("=")[0] in FURTHER_DATASETS:  # Hydra's own spelling is not one that users would guess
             overrides.append(f"dataset@{argument}")
+        elif re.fullmatch(r"\+*\w+\.columns=\{.*\}", argument):
+            overrides += _column_overrides(argument)
+        elif argument.startswith("dataset=") and is_path(path := argument.partition("=")[2], config_dir_in(arguments)):
+            overrides += ["dataset=auto", f"dataset.path={_quoted(path)}", f"dataset.name={_quoted(Path(path).stem)}"]
         elif "=" in argument or argument.startswith("~"):
             overrides += as_joined(_quoted_override(argument, sweeping))
         else:
             raise UserError(f"{argument!r} is not a key=value. If it belongs to a path with spaces, quote that path.")
     return [*overrides, *flags]
+
+
+def is_path(dataset: str, config_dir: str | None) -> bool:
+    """Whether a value of `dataset=` is the user's own file or folder, and not the name of a config."""
+    configs = [Path(folder).expanduser() / "dataset" / f"{dataset}.yaml" for folder in (CONF, config_dir) if folder]
+    return _exists(dataset) and not any(config.exists() for config in configs)
+
+
+def _column_overrides(argument: str) -> list[str]:
+    """A heading may hold spaces or brackets, and a template holds braces."""
+    key, _, value = argument.lstrip("+").partition("=")
+    pairs = re.findall(r"""\s*(\w+)\s*:\s*('[^']*'|"[^"]*"|(?:\{[^{}]*\}|[^,])*?)\s*(?:,|$)""", value[1:-1])
+    return [f"++{key}.{column}={_quoted(heading)}" for column, heading in pairs]
 
 
 def _quoted_override(argument: str, sweeping: bool) -> str:
@@ -43,7 +62,7 @@ def _quoted_override(argument: str, sweeping: bool) -> str:
     if key in _LISTS and value.startswith("[") and value.endswith("]") and not _exists(value):
         items = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]+?)\s*(?:,|$)""", value[1:-1])
         return f"{written}=[{','.join(map(_quoted, items))}]"
-    if key not in _PATHS | _TEXTS or value == "null":
+    if (key not in _PATHS | _TEXTS and ".columns." not in key) or value == "null":
         return argument
     values = value.split(",") if sweeping and key in _PATHS and not _exists(value) else [value]
     switches = ("true", "false") if key == "pretrained" else ()
@@ -59,7 +78,7 @@ def config_dir_in(arguments: list[str]) -> str | None:
 
 
 def _exists(text: str) -> bool:
-    return len(text) < 255 and Path(text).exists()
+    return 0 < len(text) < 255 and Path(text).expanduser().exists()
 
 
 def _quoted(text: str) -> str:

@@ -13,7 +13,16 @@ from bench.core.errors import UserError
 from bench.core.files import digest_of, typed
 from bench.training.settings import CascadeModel, CascadeSettings, ModelSettings, TrainSettings
 
-_FOR_THE_DETECTOR = {"image_size", "batch_size", "augment", "recipe", "normalise_stain"}
+_FOR_THE_DETECTOR = {
+    "image_size",
+    "batch_size",
+    "augment",
+    "recipe",
+    "normalise_stain",
+    "metric",
+    "train_also",
+    "dataset@train_also",
+}
 
 
 def training_settings(invocation: Invocation) -> ModelSettings:
@@ -38,6 +47,7 @@ def training_configs(invocation: Invocation) -> dict[str, Config]:
         "detector": _stage(invocation, model.detector, model.first, [*recipe, *for_both]),
         "classifier": _stage(invocation, model.classifier, model.second, shared),
     }
+    stages["classifier"].pop("train_also", None)  # it learns from the detector's proposals on those images
     return {name: stage | {"out": f"{invocation.out}/{name}"} for name, stage in stages.items()}
 
 

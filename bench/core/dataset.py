@@ -78,6 +78,7 @@ class Sample:
     source_classes: Mapping[int | str, str] | None = None  # that file's category ids; each split's file has its own
     leaked: bool = False  # a copy of an image that was trained on or, in validation, of a test image too
     hard_negatives: np.ndarray | None = None  # boxes on look-alikes: worth training on, and never a target
+    confirmed: np.ndarray | None = None  # where some labels are still a model's: the boxes that a person has checked
     radius: float | None = None  # in pixels; where it is set, a hit is a centre this near, whatever the overlap
 
     @property

@@ -1,11 +1,12 @@
 """What `bench` knows of a model. `zoo.base` holds the classes that implement it."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 
 from bench.core.dataset import Task
-from bench.core.protocol import Protocol
+from bench.core.protocol import Protocol, Thresholds
 from bench.core.roles import Role
 
 if TYPE_CHECKING:
@@ -67,6 +68,19 @@ class Preprocessing(msgspec.Struct, frozen=True):
         return "tiled" if self.tiling else "own_scale" if self.cell_sizes else "whole_image"
 
 
+class Calibration(msgspec.Struct, frozen=True):
+    """Turns a classifier's raw probabilities into ones that held on validation."""
+
+    FLOOR: ClassVar[float] = 1e-5
+    power: Annotated[float, msgspec.Meta(gt=0, le=50)]
+    factors: tuple[Annotated[float, msgspec.Meta(ge=0)], ...]
+
+    def of(self, probabilities: Any, as_array: Callable[[Any], Any]) -> Any:
+        """For NumPy's arrays and torch's alike."""
+        scaled = (probabilities + self.FLOOR) ** self.power * as_array(self.factors)
+        return scaled / scaled.sum(-1)[..., None]
+
+
 class TwoStageArguments(msgspec.Struct, frozen=True):
     proposal_threshold: float
     margin: float  # around each proposal, as a share of its long side
@@ -92,11 +106,25 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     preprocessing: Preprocessing
     limits: Limits
     threshold: float | None = None
+    class_thresholds: dict[str, float] = {}  # in place of that
+    calibration: Calibration | None = None
+    decision_weights: tuple[float, ...] = ()  # the class with the highest product of probability and weight is called
     pretraining: Pretraining = Pretraining()
     roles: dict[str, Role] = {}  # of the classes for which the dataset stated one
 
-    def counts_from(self, chosen: float | None = None) -> float:
+    def __post_init__(self) -> None:
+        lengths = {len(self.decision_weights), len(self.calibration.factors if self.calibration else ())}
+        if lengths - {0, len(self.classes)}:
+            raise ValueError("its calibration and decision weights need a number for each class")
+
+    def thresholds(self, chosen: float | None = None) -> Thresholds:
         """The confidence that the user has chosen, else the model's own, else the protocol's fixed one."""
         if chosen is not None:
-            return chosen
-        return Protocol().fixed_threshold if self.threshold is None else self.threshold
+            return Thresholds(chosen)
+        pooled = Protocol().fixed_threshold if self.threshold is None else self.threshold
+        return Thresholds(pooled, self.class_thresholds)
+
+    def with_thresholds(self, thresholds: Thresholds | None) -> "ModelSpec":
+        if thresholds is None:
+            return self
+        return msgspec.structs.replace(self, threshold=thresholds.pooled, class_thresholds=thresholds.by_class)

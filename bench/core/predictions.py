@@ -1,7 +1,7 @@
 """What every model ends in, and its file format."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
 
@@ -57,6 +57,11 @@ def rounded(found: Prediction) -> Prediction:
     return found.astype(np.float64).round(SCORE_DECIMALS)
 
 
+def called(probabilities: np.ndarray, weights: Sequence[float]) -> np.ndarray:
+    """The class of each row, by a model's decision weights; with none, the likeliest."""
+    return (probabilities * np.array(weights or 1)).argmax(axis=-1)
+
+
 @dataclass(frozen=True)
 class Predictions:
     """One prediction for every evaluated id, even where nothing was found."""
@@ -64,15 +69,29 @@ class Predictions:
     task: Task
     classes: tuple[str, ...]
     images: dict[str, Prediction]
+    calls: dict[str, int] = field(default_factory=dict)  # each image's class, where a decision rule gives it
+
+    def decided(self, weights: Sequence[float]) -> "Predictions":
+        calls = {name: int(called(np.asarray(row), weights)) for name, row in self.images.items()} if weights else {}
+        return replace(self, calls=calls)
+
+    def call(self, name: str) -> int:
+        return self.calls[name] if name in self.calls else int(np.asarray(self.images[name]).argmax())
+
+    @staticmethod
+    def joined(parts: Sequence["Predictions"]) -> "Predictions":
+        """Of other images each, with the same classes."""
+        images = {name: found for part in parts for name, found in part.images.items()}
+        return replace(parts[0], images=images, calls={name: k for part in parts for name, k in part.calls.items()})
 
     def detections(self, ids: Sequence[str]) -> list[Detections]:
         return [found for name in ids if isinstance(found := self.images[name], Detections)]
 
     def only(self, ids: Iterable[str]) -> "Predictions":
-        return Predictions(self.task, self.classes, {name: self.images[name] for name in ids})
+        return replace(self, images={name: self.images[name] for name in ids})
 
     def rounded(self) -> "Predictions":
-        return Predictions(self.task, self.classes, {name: rounded(found) for name, found in self.images.items()})
+        return replace(self, images={name: rounded(found) for name, found in self.images.items()})
 
     def to_dataframe(self) -> Any:
         """A pandas table: a row for each box, or one for each image with the probability of every class."""
@@ -80,10 +99,10 @@ class Predictions:
 
         if self.task == "classification":
             table = pandas.DataFrame(list(self.images.values()), columns=self.classes)
-            named = pandas.DataFrame(
-                {"file": list(self.images), "class": table.idxmax(axis=1), "score": table.max(axis=1)}
-            )
-            return named.join(table.add_prefix("p_"))
+            calls = list(map(self.call, self.images))
+            scores = table.to_numpy()[np.arange(len(calls)), calls]
+            named = {"file": list(self.images), "class": np.array(self.classes)[calls], "score": scores}
+            return pandas.DataFrame(named).join(table.add_prefix("p_"))
         per_image = self.detections(list(self.images))
         found, files = (
             Detections.joined(per_image),
@@ -96,10 +115,10 @@ class Predictions:
         images = [
             _Image(name, found.xyxy.tolist(), found.scores.tolist(), found.classes.tolist(), _listed(found.stages))
             if isinstance(found, Detections)
-            else _Image(name, probabilities=found.tolist())
+            else _Image(name, probabilities=found.tolist(), called=self.calls.get(name))
             for name, found in self.images.items()
         ]
-        write_json(path, _File(_File.FORMAT, self.task, self.classes, images), indent=-1)
+        write_json(path, _File(_File.FORMAT if self.calls else 1, self.task, self.classes, images), indent=-1)
 
     @staticmethod
     def load(path: Path, text: str | None = None) -> "Predictions":
@@ -111,7 +130,8 @@ class Predictions:
             found = Detections.of(image.boxes, image.scores, image.classes)
             found = found._replace(stages=np.array(image.stages)) if image.stages else found
             images[image.id] = found if stored.task == "detection" else np.array(image.probabilities)
-        return Predictions(stored.task, stored.classes, images)
+        calls = {image.id: image.called for image in stored.images if image.called is not None}
+        return Predictions(stored.task, stored.classes, images, calls)
 
 
 class _Image(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -121,10 +141,11 @@ class _Image(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     classes: list[Annotated[int, msgspec.Meta(ge=0)]] = []
     stages: list[tuple[Fraction, Fraction]] = []
     probabilities: list[Fraction] = []
+    called: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
 class _File(msgspec.Struct):
-    FORMAT: ClassVar[int] = 1
+    FORMAT: ClassVar[int] = 2  # format 1 has no `called`
     format: int
     task: Task
     classes: tuple[str, ...]
@@ -136,6 +157,8 @@ def _listed(values: np.ndarray | None) -> list:
 
 
 def _fault(image: _Image, file: _File) -> str | None:
+    if (image.called or 0) >= max(1, len(file.classes)):
+        return f"is called class {image.called}, but the file names only {len(file.classes)} classes"
     if file.task == "classification":
         complete = len(image.probabilities) == len(file.classes) and abs(sum(image.probabilities) - 1) < 0.01
         return None if complete else f"needs {len(file.classes)} probabilities that add up to 1"

@@ -1,12 +1,33 @@
 """The rules of an evaluation, which no model chooses for itself."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Literal
 
 import msgspec
+import numpy as np
+
+from bench.core.names import loose
+
+
+class Thresholds(msgspec.Struct, frozen=True):
+    """The confidences from which detections count."""
+
+    pooled: float
+    by_class: dict[str, float] = {}  # in place of that
+
+    def of(self, classes: Sequence[str]) -> np.ndarray:
+        by_spelling = {loose(name): threshold for name, threshold in self.by_class.items()}
+        return np.array([by_spelling.get(loose(name), self.pooled) for name in classes])
+
+    def describe(self, classes: Sequence[str]) -> str:
+        thresholds = self.of(classes)
+        if len(set(thresholds)) == 1:
+            return f"{thresholds[0]:.3f}"
+        return ", ".join(f"{threshold:.3f} for {name}" for name, threshold in zip(classes, thresholds, strict=True))
 
 
 class Protocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    version: int = 1
+    version: Literal[1, 2] = 2  # 1 has one threshold for all classes
     iou: float = 0.5  # for precision, recall and F1
     score_floor: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.001
     fixed_threshold: float = 0.5  # where there are no validation predictions

@@ -1,5 +1,6 @@
 """Renaming, merging and ignoring classes, in labels and in predictions alike."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from bench.core.dataset import Dataset
 from bench.core.errors import UserError, some
-from bench.core.names import loose
+from bench.core.names import loose, positions_in
 from bench.core.predictions import SCORE_DECIMALS, Detections, Prediction, Predictions
+from bench.core.protocol import Thresholds
+from bench.core.roles import roles_by_class
 from bench.data.collector import relabelled
 
 ClassMap = Mapping[str | int, str | None]
@@ -55,7 +58,26 @@ def map_predictions(predictions: Predictions, class_map: ClassMap) -> Prediction
         summed = np.bincount(new_index[new_index >= 0], found[new_index >= 0], len(classes)) + 1e-12
         return (summed / summed.sum()).round(SCORE_DECIMALS)
 
-    return Predictions(predictions.task, classes, {name: mapped(found) for name, found in predictions.images.items()})
+    images = {name: mapped(found) for name, found in predictions.images.items()}
+    calls = {name: int(new_index[old]) for name, old in predictions.calls.items() if new_index[old] >= 0}
+    return Predictions(predictions.task, classes, images, calls)
+
+
+def map_thresholds(thresholds: Thresholds, class_map: ClassMap) -> Thresholds:
+    """Classes that are merged take the mean of theirs."""
+    targets, merged = {loose(str(name)): target for name, target in class_map.items()}, defaultdict(list)
+    for name, threshold in thresholds.by_class.items():
+        merged[targets.get(loose(name), name)].append(threshold)
+    return Thresholds(thresholds.pooled, {name: float(np.mean(values)) for name, values in merged.items() if name})
+
+
+def in_classes_of(dataset: Dataset, classes: Sequence[str]) -> Dataset:
+    """With exactly these classes, which include its own. Its boxes say nothing of a class that it lacks."""
+    new_index = positions_in(classes, dataset.classes)
+    lacking = tuple(name for at, name in enumerate(classes) if at not in new_index and dataset.task == "detection")
+    samples = [relabelled(sample, new_index) for sample in dataset.samples]
+    samples = [replace(sample, unlabelled=(*sample.unlabelled, *lacking)) for sample in samples]
+    return replace(dataset, classes=tuple(classes), roles=roles_by_class(classes, dataset.roles)).with_samples(samples)
 
 
 def map_classes(classes: Sequence[str], class_map: ClassMap) -> tuple[tuple[str, ...], np.ndarray]:

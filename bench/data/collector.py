@@ -64,6 +64,15 @@ class Collector:
         else:
             self._samples[sample.id] = sample
 
+    def add_classified(self, sample: Sample, names: Sequence[str], place: object) -> None:
+        """With the classes that are ticked for it, which should be one."""
+        if len(names) > 1:
+            raise UserError(f"{place}: has the classes {some(names)}. Keep one.")
+        if names:
+            self.add(replace(sample, labels=self.class_index(names[0], place)))
+        else:
+            self.findings.append(Finding("unlabelled", sample.id))
+
     def add_unclipped(self, samples: Sequence[Sample]) -> None:
         """Like `add`, but one look at all boxes spares most samples a look of their own."""
         boxes = Boxes.joined([sample.boxes for sample in samples])

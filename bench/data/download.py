@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,8 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from bench.core.errors import UserError, say
-from bench.core.files import replacing
+from bench.core.files import file_digest, private_cache, replacing
+from bench.data.layout import is_clutter
 from bench.data.settings import DatasetSettings, Download
 
 MAX_UNPACKED_BYTES = 100 * 2**30
@@ -63,6 +65,21 @@ def download_images(addresses: Mapping[str, str], folder: Path) -> None:
                 raise UserError(f"{name} could not be downloaded ({error}). Run again to go on.") from error
 
 
+def unpacked(archive: Path) -> Path:
+    """A user's own zip file, as a folder in the cache."""
+    target = private_cache("archives") / file_digest(archive)
+    with FileLock(target.with_suffix(".lock")):
+        if not target.exists():
+            try:
+                with tempfile.TemporaryDirectory(dir=target.parent) as staging:
+                    _unpack(archive, Path(staging, "files"))
+                    Path(staging, "files").replace(target)
+            except (ValueError, RuntimeError, FileNotFoundError, zipfile.BadZipFile, zlib.error) as error:
+                raise UserError(f"{archive}: cannot be unpacked ({error}). Unpack it, and give its folder.") from error
+    inside = [path for path in target.iterdir() if not is_clutter(path.name)]
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() else target
+
+
 def _fetch(source: Download, folder: Path) -> None:
     say(f"Downloading {source.url}")
     file = folder / PurePosixPath(source.save_as or "download.zip").name
@@ -74,6 +91,8 @@ def _fetch(source: Download, folder: Path) -> None:
         # Mendeley Data wraps the authors' own archive in one more.
         for inner in [path for path in _unpack(file, folder) if path.suffix == ".zip"]:
             _unpack(inner, folder)
+            inner.unlink()
+        file.unlink()
 
 
 def _save(url: str, file: Path) -> str:
@@ -111,5 +130,4 @@ def _unpack(archive: Path, folder: Path) -> list[Path]:
             if not (folder / member.filename).resolve().is_relative_to(folder.resolve()):
                 raise ValueError(f"the archive's {member.filename} points outside its folder")
         unpacked = [Path(contents.extract(member, folder)) for member in members]  # links become plain files
-    archive.unlink()
     return [path for path in unpacked if path.is_file() and not path.name.startswith(".")]

@@ -19,9 +19,12 @@ class Found(NamedTuple):
 
 
 _TO_COCO = "Convert it to COCO JSON, which dataset=coco reads."
+_AS_PREDICTIONS = "`score predictions=` reads those; labels need a box around each point."
+_AS_TABLE = "Use dataset=csv; or, if it only names patients, give it as dataset.metadata=."
+ANY_TABLE = Found("a table (CSV or Excel)", _AS_TABLE, ("csv",))
 _SIGNS = [  # endings, a pattern in the file's start, and what that shows
-    (".json", r'"Multiple points"|"points"\s*:\s*\[\s*{', Found("MIDOG's points", "Put a box around each point.")),
-    (".json", r'"shapes"\s*:', Found("LabelMe's JSON", _TO_COCO)),
+    (".json", r'"Multiple points"|"points"\s*:\s*\[\s*{', Found("MIDOG's points", _AS_PREDICTIONS)),
+    (".json", r'"shapes"\s*:', Found("LabelMe's JSON", "Use dataset=labelme.", ("labelme",))),
     (".json", r'"from_name"\s*:', Found("Label Studio's own JSON", "Export as COCO or YOLO in its place.")),
     (".json", r'"_via_|"shape_attributes"', Found("VIA's JSON", "Export as COCO in its place.")),
     (".json .geojson", r'"Feature(Collection)?"', Found("GeoJSON outlines", _TO_COCO)),
@@ -30,12 +33,12 @@ _SIGNS = [  # endings, a pattern in the file's start, and what that shows
         r'"(images|annotations|categories|licenses)"',
         Found("COCO JSON", "Use dataset=coco.", ("coco", "midog")),
     ),
-    (".xml", r"<annotations\b.*<(image|track|version)\b", Found("CVAT's own XML", "Export as COCO, YOLO or VOC.")),
+    (".xml", r"<annotations\b.*<(image|track|version)\b", Found("CVAT's own XML", "Use dataset=cvat.", ("cvat",))),
     (".xml", r"<(\w+:)?annotation\b", Found("Pascal VOC XML", "Use dataset=voc.", ("voc",))),
     (".txt", r"\A\W*\d+([ \t]+[\d.e-]+){4}", Found("YOLO's text files", "Use dataset=yolo.", ("yolo",))),
     (".yaml .yml .data", r"\b(names|train)\s*[:=]", Found("YOLO's settings", "Use dataset=yolo.", ("yolo",))),
-    (".csv .tsv", r"x_?(min|1)|bbox|x_?cent", Found("a CSV table of boxes", _TO_COCO)),
-    (".csv .tsv .xlsx", r"", Found("a table (CSV or Excel)", "A table can only name patients, as dataset.metadata=.")),
+    (".csv .tsv", r"x_?(min|1)|bbox|x_?cent", Found("a CSV table of boxes", "Use dataset=csv.", ("csv",))),
+    (".csv .tsv .xlsx", r"", ANY_TABLE),
 ]
 
 

@@ -22,7 +22,7 @@ def join_parts(name: str, parts: Sequence[Dataset]) -> Dataset:
             f"{name} mixes boxes ({boxed}) with classified images. To classify all, add dataset.crops=true."
         )
     classes = reduce(join_datasets, (part.with_samples(()) for part in parts)).classes
-    named = [_named(part, classes) for part in parts]
+    named = [as_part(part, classes) for part in parts]
     joined = reduce(join_datasets, named)
     roles = {name: role for part in reversed(parts) for name, role in roles_by_class(classes, part.roles).items()}
     findings = tuple(found for part in named for found in part.findings)
@@ -67,7 +67,7 @@ def _with_part_in_id(sample: Sample, part: str) -> Sample:
     return replace(sample, id=f"{part}/{sample.id}", parent=sample.parent and f"{part}/{sample.parent}")
 
 
-def _named(part: Dataset, all_classes: Sequence[str]) -> Dataset:
+def as_part(part: Dataset, all_classes: Sequence[str]) -> Dataset:
     lacking = tuple(name for name in all_classes if positions_in(part.classes, [name])[0] < 0)
     unlabelled = lacking if part.task == "detection" else ()
 
@@ -81,7 +81,7 @@ def _named(part: Dataset, all_classes: Sequence[str]) -> Dataset:
             domain=within(sample.domain),
             source=within(sample.source),
             source_id=None,
-            unlabelled=unlabelled,
+            unlabelled=(*sample.unlabelled, *unlabelled),
         )
         for sample in part.samples
     ]

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from bench.core.dataset import ImageRef, Sample
 from bench.core.errors import UserError
+from bench.core.files import RECORDS_FOLDER
 from bench.core.names import nfc
 
 IMAGE_SUFFIXES = frozenset({
@@ -67,6 +68,8 @@ def walk(folder: Path, suffixes: Collection[str] | None = None, above: tuple[str
         with os.scandir(folder) as scan:
             entries = sorted((entry for entry in scan if not is_clutter(entry.name)), key=lambda entry: entry.name)
         subfolders = [entry for entry in entries if entry.is_dir()]
+        if (folder / RECORDS_FOLDER).is_dir():  # a result of ours, whose pictures have boxes drawn on them
+            subfolders = [entry for entry in subfolders if entry.name != "overlays"]
     except OSError as error:
         raise UserError(f"{folder}: cannot be read ({error.strerror}). Mend its permissions, or move it.") from error
     for entry in entries:

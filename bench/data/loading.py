@@ -11,7 +11,7 @@ from bench.data.class_map import check_names, map_labels
 from bench.data.collector import describe
 from bench.data.copies import Signatures, with_leaks_marked
 from bench.data.crops import cell_crops
-from bench.data.foreign import formats_in
+from bench.data.foreign import ANY_TABLE, formats_in
 from bench.data.joining import join_parts, part_of, put_back, without_shared_test_images
 from bench.data.layout import (
     IMAGE_SUFFIXES,
@@ -24,7 +24,9 @@ from bench.data.layout import (
 )
 from bench.data.locating import locate
 from bench.data.metadata import from_pattern, from_table, with_sources
+from bench.data.mosaics import mosaics_of
 from bench.data.resolution import with_resolutions
+from bench.data.reviewed import REVIEWED, with_reviews
 from bench.data.settings import DatasetSettings, DataSource, LabelSettings
 
 
@@ -57,7 +59,9 @@ def _read_one(source: DataSource, listed: ListedImages | None, kind: type[Layout
     settings, labels_only = source.dataset, listed is not None
     path = locate(source, labels_only)
     root = path if path.is_dir() else path.parent
-    if path.suffix == ".json" and root.name.lower() == "annotations":  # the images are in a folder beside it
+    if root.name == "labels" and (root.parent / REVIEWED).exists():  # of `predict`, whose photos lie beside them
+        path, root = path if path.is_file() else root.parent, root.parent
+    elif path.suffix == ".json" and root.name.lower() == "annotations":  # the images are in a folder beside it
         root = root.parent
     is_shown = settings.labels.orientation == "shown"
     layout = ListedLayout(root, is_shown, listed) if listed else kind(root, is_shown)
@@ -67,6 +71,8 @@ def _read_one(source: DataSource, listed: ListedImages | None, kind: type[Layout
     elif settings.release.expected_images != len(dataset.samples):
         has, expected = counted(len(dataset.samples), "image"), settings.release.expected_images
         dataset = dataset.noting(f"This copy has {has}; the release has {expected:,}.")
+    if (root / REVIEWED).exists():
+        dataset = with_reviews(dataset, root)
     dataset = with_resolutions(dataset, layout, settings.resolution)
     return _with_classes_settled(_with_groups(dataset, root, settings), settings.labels)
 
@@ -115,10 +121,10 @@ def _read(path: Path, layout: Layout, settings: DatasetSettings) -> Dataset:
         return settings.reader.read(path, layout, settings)
     except UserError as error:
         found = [] if settings.release.folders else formats_in(path)
-        if not found or any(settings.format in kind.readers for kind in found):
+        if path.is_dir() and ANY_TABLE in found:  # a table beside the labels is no sign of a format
+            found.remove(ANY_TABLE)
+        if not found or settings.format == "auto" or any(settings.format in kind.readers for kind in found):
             raise
-        if path.is_dir() and not found[0].readers and "table (" in found[0].description:
-            raise  # a table beside the labels is no sign of another format
         raise UserError(
             f"{path}: holds {found[0].description}, which dataset={settings.format} doesn't read. {found[0].advice}"
         ) from error
@@ -169,6 +175,7 @@ def _with_classes_settled(dataset: Dataset, labels: LabelSettings) -> Dataset:
     if not labels.classes:  # else they may have been given new names
         check_names("dataset.roles", stated, (*read_classes, *dataset.classes))
     dataset = replace(dataset, roles=dataset.roles | roles_by_class(dataset.classes, stated))
+    dataset = mosaics_of(dataset, labels.mosaic_box) if labels.mosaic_box else dataset
     return cell_crops(dataset) if labels.crops else dataset
 
 

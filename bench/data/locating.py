@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from bench.core.errors import UserError
-from bench.data.download import download, download_images, how_to_get
+from bench.data.download import download, download_images, how_to_get, unpacked
 from bench.data.layout import fold_name, walk
 from bench.data.settings import DatasetSettings, DataSource
 
@@ -16,7 +16,8 @@ def locate(source: DataSource, labels_only: bool = False) -> Path:
     if settings.synthetic:
         return settings.reader.generate(settings)
     if settings.path:
-        return _top_folder(_given_path(settings.path, source.data_root), settings)
+        path = _given_path(settings.path, source.data_root)
+        return _top_folder(unpacked(path) if path.suffix.lower() == ".zip" else path, settings)
     if not settings.release.folders:
         raise UserError(f"dataset={settings.name} needs dataset.path=<your folder>.")
     found = _top_folder(_under_data_root(source, labels_only), settings)

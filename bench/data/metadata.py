@@ -13,13 +13,13 @@ from bench.core.names import nfc
 from bench.data.name_index import NameIndex, plain
 from bench.data.table import Row, read_table
 
-_FIELDS = {
+GROUP_HEADINGS = {
     "group": ("patient", "patient id", "case", "case id", "slide", "slide id", "group"),
     "domain": ("lab", "scanner", "site", "domain"),
     "diagnosis": ("diagnosis",),
 }
 _SOURCE = ("source dataset", "source", "dataset")
-_FILE = ("file", "file name", "image", "image name", "image id", "path", "name", "id")
+FILE_HEADINGS = ("file", "file name", "image", "image name", "image id", "path", "name", "id")
 
 
 def from_pattern(samples: Sequence[Sample], pattern: str) -> list[Sample]:
@@ -28,7 +28,7 @@ def from_pattern(samples: Sequence[Sample], pattern: str) -> list[Sample]:
         expression = re.compile(nfc(pattern), re.IGNORECASE)
     except re.error as error:
         raise UserError(f"dataset.pattern={pattern} is not a regular expression: {error}.") from error
-    fields = {name: field for field, names in _FIELDS.items() for name in names}
+    fields = {name: field for field, names in GROUP_HEADINGS.items() for name in names}
     if not expression.groups or expression.groupindex.keys() - fields.keys():
         raise UserError(
             f"dataset.pattern={pattern} must capture patient, lab or diagnosis, as in '(?P<patient>[^_]+)_'."
@@ -42,7 +42,7 @@ def from_pattern(samples: Sequence[Sample], pattern: str) -> list[Sample]:
 
 def with_sources(samples: Sequence[Sample], file: Path) -> list[Sample]:
     """The dataset that each image was drawn from is its lab, unless it has one."""
-    rows = [row for _, row in read_table(file, {"file": ("new image name", *_FILE), "source": _SOURCE}).rows]
+    rows = [row for _, row in read_table(file, {"file": ("new image name", *FILE_HEADINGS), "source": _SOURCE}).rows]
     index = NameIndex([sample.id for sample in samples], [row.get("file", "") for row in rows])
     found = {at: {"source": row.get("source", "")} for row in rows for at in index.matches(row.get("file", ""))}
     named = _applied(samples, [found.get(at) for at in range(len(samples))], str(file), "Add a row for each")
@@ -51,7 +51,7 @@ def with_sources(samples: Sequence[Sample], file: Path) -> list[Sample]:
 
 def from_table(samples: Sequence[Sample], file: Path) -> tuple[list[Sample], list[str]]:
     """Rows by file, or by patient where the patients are already known. Also returns notes."""
-    table = read_table(file, {"file": _FILE, **_FIELDS})
+    table = read_table(file, {"file": FILE_HEADINGS, **GROUP_HEADINGS})
     key = "file" if table.rows and "file" in table.rows[0][1] else "group"
     rows = [(number, row) for number, row in table.rows if row.get(key)]
     index = NameIndex([sample.id for sample in samples], [row[key] for _, row in rows])
@@ -60,7 +60,7 @@ def from_table(samples: Sequence[Sample], file: Path) -> tuple[list[Sample], lis
         of_group[plain(sample.group or "")].append(at)
     found: dict[int, tuple[int, Row]] = {}
     for number, row in rows:
-        values = {field: " ".join(row[field].split()) for field in _FIELDS if field in row and field != key}
+        values = {field: " ".join(row[field].split()) for field in GROUP_HEADINGS if field in row and field != key}
         if values.get("group") == "":
             raise UserError(f"{file}, line {number}: {row[key]} has no patient. Fill it in.")
         positions = index.matches(row[key]) if key == "file" else of_group[plain(row[key])]
@@ -79,10 +79,16 @@ def from_table(samples: Sequence[Sample], file: Path) -> tuple[list[Sample], lis
 def _applied(samples: Sequence[Sample], rows: Sequence[Row | None], source: str, fix: str) -> list[Sample]:
     if unmatched := [sample.id for sample, row in zip(samples, rows, strict=True) if row is None]:
         raise UserError(f"{source}: matches nothing for {counted(len(unmatched), 'image')}: {some(unmatched)}. {fix}.")
-    # 'P01' and 'p01' are one patient; as two, they could land on both sides of a split.
+    given: list[dict[str, Any]] = [{field: value for field, value in (row or {}).items() if value} for row in rows]
+    return spelt_alike([replace(sample, **fields) for sample, fields in zip(samples, given, strict=True)])
+
+
+def spelt_alike(samples: Sequence[Sample]) -> list[Sample]:
+    """'P01' and 'p01' are one patient; as two, they could land on both sides of a split."""
     spellings: dict[tuple[str, str], str] = {}
 
-    def spelt_alike(row: Row) -> dict[str, Any]:
-        return {field: spellings.setdefault((field, plain(value)), value) for field, value in row.items() if value}
+    def fields_of(sample: Sample) -> dict[str, Any]:
+        values = {field: value for field in (*GROUP_HEADINGS, "source") if (value := getattr(sample, field))}
+        return {field: spellings.setdefault((field, plain(value)), value) for field, value in values.items()}
 
-    return [replace(sample, **spelt_alike(row or {})) for sample, row in zip(samples, rows, strict=True)]
+    return [replace(sample, **fields_of(sample)) for sample in samples]

@@ -1,6 +1,7 @@
 """Any tool's predictions, joined to a dataset: COCO results, a folder of YOLO's text files, or our own format."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise, starmap
 from operator import attrgetter
 from pathlib import Path
@@ -120,7 +121,8 @@ class PredictionFile:
         images = {self.samples[at].id: found for at, found in zip(positions, predictions.images.values(), strict=True)}
         if missing := [sample.id for sample in self.samples if sample.id not in images]:
             raise UserError(f"{self.path}: lacks {counted(len(missing), f'{self.split} image')}: {some(missing)}.")
-        return Predictions(predictions.task, predictions.classes, images)
+        ids = {name: self.samples[at].id for name, at in zip(predictions.images, positions, strict=True)}
+        return replace(predictions, images=images, calls={ids[name]: k for name, k in predictions.calls.items()})
 
     def _corners(self, conventions: Conventions) -> np.ndarray:
         start, rest = self.bboxes[:, :2], self.bboxes[:, 2:]

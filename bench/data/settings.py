@@ -46,6 +46,7 @@ class LabelSettings(msgspec.Struct, frozen=True):
     roles: dict[str | int, Role] | None = None
     orientation: Literal["shown", "stored"] = "shown"
     crops: bool = False
+    mosaic_box: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
     @property
     def class_names(self) -> list[str]:
@@ -159,6 +160,7 @@ class DataSource(DataRoot, frozen=True, kw_only=True):
 
 def _with_absolute_paths(dataset: DatasetSettings) -> DatasetSettings:
     stored = dataset.as_stored()
-    paths = {key: Path(stored[key]).expanduser() for key in ("path", "metadata", "split_file") if stored[key]}
+    keys = ("path", "metadata", "split_file", "images")
+    paths = {key: Path(stored[key]).expanduser() for key in keys if stored.get(key)}
     found = {key: str(path.absolute()) for key, path in paths.items() if path.exists()}
     return dataset if dataset.synthetic else dataset.replace(**found)

@@ -23,9 +23,10 @@ _UNIT = re.compile(r"[(\[].*?[)\]]|\s(?:per|on|in)\s.*|/.*|[.:?#*]+$", re.IGNORE
 class Table(NamedTuple):
     rows: list[tuple[int, Row]]  # with their line numbers
     unused: list[str]  # headings that were not understood
+    headings: list[str]
 
 
-def read_table(file: Path, columns: Mapping[str, Sequence[str]]) -> Table:
+def read_table(file: Path, columns: Mapping[str, Sequence[str]], advice: str = "") -> Table:
     """Rows are keyed like `columns`, which lists each column's headings from the likeliest down.
 
     The header is the first row with two known headings, in whichever sheet or under whichever separator has one.
@@ -35,15 +36,18 @@ def read_table(file: Path, columns: Mapping[str, Sequence[str]]) -> Table:
         lines = [(number, cells) for number, cells in lines if any(cells)]
         for at, (_, header) in enumerate(lines[:_MOST_TITLE_ROWS]):
             positions = _positions(header, columns, file)
-            if len(positions) >= 2:
+            if len(set(positions.values())) >= 2:
                 rows = [(number, _keyed(cells, positions)) for number, cells in lines[at + 1 :] if cells != header]
                 used = set(positions.values())
-                return Table(rows, [heading for column, heading in enumerate(header) if heading and column not in used])
+                unused = [heading for column, heading in enumerate(header) if heading and column not in used]
+                return Table(rows, unused, list(filter(None, header)))
             widest = max(widest, list(filter(None, header)), key=len)
-    wanted = ", ".join(names[0] for names in columns.values())
+    wanted = some((names[0] for names in columns.values()), 10)
     if not widest or any(cell.isdecimal() or Path(cell).suffix.lower() in IMAGE_SUFFIXES for cell in widest):
         raise UserError(f"{file}: has no header row. It needs at least two of these columns: {wanted}.")
-    raise UserError(f"{file}: its headings are {some(widest, 8)}. Rename at least two of them to one of: {wanted}.")
+    raise UserError(
+        f"{file}: its headings are {some(widest, 12)}. Rename at least two of them to one of: {wanted}.{advice}"
+    )
 
 
 def _separations(file: Path) -> Iterator[Lines]:

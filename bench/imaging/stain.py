@@ -87,6 +87,23 @@ def restain(pixels: np.ndarray, rng: np.random.Generator, strength: float) -> np
     return _to_bytes(cv2.transform(cv2.LUT(pixels, _DENSITY), affine))
 
 
+def restain_by_part(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """In another lab's Romanowsky stain, nuclei, blue cytoplasm and red cells each change in a way of their own."""
+
+    def gain(weakest: float, strongest: float, tint: float, in_red: tuple[float, float] = (0, 0)) -> np.ndarray:
+        logarithms = rng.uniform(weakest, strongest) + rng.uniform(-tint, tint, 3) + (rng.uniform(*in_red), 0, 0)
+        return np.exp(logarithms).astype(np.float32)
+
+    background = bare_slide(pixels)
+    density = cv2.LUT(pixels, _DENSITY) - background
+    red, green, blue = cv2.split(cv2.GaussianBlur(density, (0, 0), max(pixels.shape) / 80))
+    is_nucleus = np.clip(3.3 * green / (np.percentile(green[::4, ::4], 96) + 0.01) - 1.7, 0, 1)
+    is_eosin = np.clip(5 * (blue - red) / (np.abs(red + green + blue) + 0.05) + 0.5, 0, 1) * (1 - is_nucleus)
+    parts = cv2.merge([is_nucleus, is_eosin, 1 - is_nucleus - is_eosin])
+    gains = [gain(-0.7, 0.1, 0.3, (-0.8, 0.1)), gain(-0.6, 0.8, 0.15, (-0.2, 0.8)), gain(-1.4, 0.2, 0.25)]
+    return _to_bytes(density * cv2.transform(parts, np.transpose(gains)) + background)
+
+
 def relit(pixels: np.ndarray, gain: np.ndarray) -> np.ndarray:
     """Under a lamp that is this many times as bright in each channel. What passes white is lost, as in a camera."""
     return cv2.LUT(pixels, np.clip(_LEVELS[:, None] * gain + 0.5, 0, 255).astype(np.uint8)[None])

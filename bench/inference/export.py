@@ -16,7 +16,7 @@ from bench.core.files import write_bytes
 from bench.core.geometry import box_iou
 from bench.core.model import ModelSpec
 from bench.core.predictions import Detections, Prediction
-from bench.inference.engines.model_input import as_input
+from bench.inference.engines.model_input import as_input, as_output
 from bench.inference.engines.openvino_backend import DIGEST_KEY, OpenVinoBackend, source_digest
 from bench.inference.engines.torch_backend import TorchBackend, load_model
 from bench.inference.pipelines.whole_image import WholeImage
@@ -49,7 +49,7 @@ class _Graph(torch.nn.Module):
         images = as_input(pixels, self.spec.preprocessing)
         if isinstance(self.model, Detector):
             return self.model.predict(images, self.spec.limits)[0]
-        return self.model.predict(images)  # type: ignore[operator]
+        return as_output(self.model.predict(images), self.spec.calibration)  # type: ignore[operator]
 
 
 def export(run: RunFolder, spec: ModelSpec, trust: bool, target: Path, pictures: Sequence[np.ndarray]) -> Agreement:
@@ -62,6 +62,8 @@ def export(run: RunFolder, spec: ModelSpec, trust: bool, target: Path, pictures:
         "classes": msgspec.json.encode(spec.classes).decode(),
         "image_size": str(spec.preprocessing.image_size),
         "threshold": msgspec.json.encode(spec.threshold).decode(),
+        "class_thresholds": msgspec.json.encode(spec.class_thresholds).decode(),
+        "decision_weights": msgspec.json.encode(spec.decision_weights).decode(),
         "cellbench": msgspec.json.encode(spec).decode(),
         DIGEST_KEY: source_digest(spec, run.weights),
     }

@@ -40,7 +40,8 @@ class Predictor(Pipeline):
         found: dict[str, Prediction] = {}
         for batch in self.batches(samples):
             found |= self.predict_batch(batch)
-        return Predictions(self.spec.task, self.spec.classes, {sample.id: found[sample.id] for sample in samples})
+        images = {sample.id: found[sample.id] for sample in samples}
+        return Predictions(self.spec.task, self.spec.classes, images).decided(self.spec.decision_weights)
 
     def prepare_for(self, samples: Sequence[Sample]) -> None:
         self.preprocessor.fill(sample.image for sample in samples)

@@ -83,7 +83,7 @@ def _from_runs(settings: SubmitSettings) -> Submission:
         model=training.model,
         command=_repeating_command(record),
         licence=public(settings.licence or training.pretraining.licence or unstated_licence),
-        pretraining=public(settings.pretraining or training.pretraining.data),
+        pretraining=public(settings.pretraining or training.other_data),
         trained_on=training.dataset,
         parameters=training.parameters,
         training_seconds=round(statistics.mean(run.read_record().training.seconds for run in runs), 1),

@@ -142,7 +142,7 @@ def _differential_table(roles: Roles, patients: Mapping[str, PatientResult]) -> 
 def _method(counter: CellCounter) -> list[str]:
     roles, tiling, lines = counter.roles, counter.spec.preprocessing.tiling, []
     if counter.spec.task == "detection":
-        lines.append(f"Cells count from confidence {counter.threshold:.3f}.")
+        lines.append(f"Cells count from confidence {counter.thresholds.describe(counter.classes)}.")
     lines.append(f"Roles: {roles}.")
     if roles.plasma or roles.leukocytes:
         lines.append("Brackets are 95% Wilson intervals: they cover the sampling of cells, not the model's mistakes.")

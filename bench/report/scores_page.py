@@ -2,7 +2,7 @@
 
 from bench.core.errors import counted
 from bench.report.document import Document, Table
-from bench.report.wording import data_name, hit_rule, label, number, score_cell
+from bench.report.wording import data_name, hit_rule, label, score_cell, with_interval
 from bench.scoring.bootstrap import MIN_GROUPS
 from bench.scoring.metrics import Metrics
 from bench.scoring.scorer import HEADLINE, LAB_METRICS
@@ -37,8 +37,9 @@ def method_lines(metrics: Metrics) -> list[str]:
     rule = f"Precision, recall and F1 are at {hit_rule(test['hit_radius'], test['iou'])}"
     if metrics.threshold_source == "per fold":
         lines.append(f"{rule}, at each fold's own validated threshold.")
-    elif metrics.threshold_source:
-        lines.append(f"{rule} and confidence {test['threshold']:.3f}, {_THRESHOLD_SOURCES[metrics.threshold_source]}.")
+    elif metrics.threshold_source and test.thresholds:
+        confidence = test.thresholds.describe(list(test.breakdowns["class"]))
+        lines.append(f"{rule} and confidence {confidence}, {_THRESHOLD_SOURCES[metrics.threshold_source]}.")
     return lines
 
 
@@ -52,6 +53,10 @@ def _tables(metrics: Metrics) -> list[Table]:
     for noun in ("stage", "class", "domain", "patient", "group", "fold"):
         if parts := test.breakdowns.get(noun):
             keys = list(next(iter(parts.values())))
-            rows = [[name, *(number(row[key]) for key in keys)] for name, row in parts.items()]
+            intervals = test.class_intervals if noun == "class" else {}
+            rows = [
+                [name, *(with_interval(row[key], intervals.get(name, {}).get(key)) for key in keys)]
+                for name, row in parts.items()
+            ]
             tables.append(Table(f"Test, by {noun}", ["", *map(label, keys)], rows))
     return tables

@@ -24,7 +24,7 @@ def figures(
     axes.bar_label(
         axes.bar(whole.classes, np.bincount(out_of_fold.matches.cells.classes, minlength=len(whole.classes)))
     )
-    f1 = plots.f1_curves({"test patients": test, "out of fold": out_of_fold}, float(test.threshold))
+    f1 = plots.f1_curves({"test patients": test, "out of fold": out_of_fold}, test.thresholds[0].pooled)
     f1.axes[0].plot(reported["threshold"], reported["f1"], "k*", label="paper")
     plots.legend(f1.axes[0])
     named = [*whole.classes, "background"]

@@ -9,6 +9,7 @@ import numpy as np
 from bench.core.dataset import Dataset, class_counts
 from bench.core.errors import UserError, say
 from bench.core.predictions import Predictions
+from bench.core.protocol import Thresholds
 from bench.core.roles import Roles
 from bench.data.copies import marked_as_leaked
 from bench.data.loading import load_dataset
@@ -48,7 +49,7 @@ def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproducti
         say(f"Fold {number} of {len(FOLDS)}")
         train(fold, dataset, command)
     by_fold = [run.read_predictions()["val"] for run in runs]
-    out_of_fold = replace(by_fold[0], images={name: found for fold in by_fold for name, found in fold.images.items()})
+    out_of_fold = Predictions.joined(by_fold)
     # A photo is left out of the threshold's choice if its own fold had trained on a copy of it.
     leaked = {sample.id for fold in folds for sample in fold.samples if sample.leaked}
     whole = marked_as_leaked(renamed_split(folds[0], "train", "val"), leaked)
@@ -87,7 +88,7 @@ def _report(
         protocol = msgspec.structs.replace(settings.protocol, iou=iou)
         matched = collect(dataset.split(split), dataset.classes, found, protocol)
         assert isinstance(matched, DetectionRecords)
-        matched.threshold = threshold or matched.best_threshold() or protocol.fixed_threshold
+        matched.thresholds = [Thresholds(threshold or matched.best_threshold() or protocol.fixed_threshold)]
         return matched
 
     def results_at(threshold: float, five_fold_f1: float | None) -> ProtocolResults:
@@ -96,8 +97,8 @@ def _report(
         return ProtocolResults(threshold, five_fold_f1, scores, _patients(by_iou[_IOUS[0]], whole))
 
     tested, (*by_fold, out_of_fold) = final.read_predictions()["test"], validated
-    by_the_paper, ours = records(whole, "test", tested, _IOUS[0], None), final.read_spec().counts_from()
-    on_test, pooled = float(by_the_paper.threshold), records(whole, "val", out_of_fold, _IOUS[0], ours)
+    by_the_paper, ours = records(whole, "test", tested, _IOUS[0], None), final.read_spec().thresholds().pooled
+    on_test, pooled = by_the_paper.thresholds[0].pooled, records(whole, "val", out_of_fold, _IOUS[0], ours)
     fold_results = [
         Fold(records(fold, "val", found, _IOUS[0], None).scores()["f1"], _cells(fold, "train"), _cells(fold, "val"))
         for fold, found in zip(folds, by_fold, strict=True)

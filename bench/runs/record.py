@@ -33,7 +33,14 @@ class Training(msgspec.Struct, frozen=True):
     hardware: str
     settings: dict[str, Any]
     precision: str = "32-true"
+    also: str | None = None  # a further dataset that it was trained on
     members: dict[str, "Training"] = {}  # of a run that `combine` made, by their folders
+
+    @property
+    def other_data(self) -> str:
+        """All that it has learnt from, beside its dataset."""
+        before = [self.pretraining.data] if self.pretraining.source or not self.also else []
+        return ", and ".join([*before, *filter(None, [self.also])])
 
     def config(self) -> dict[str, Any]:
         """The settings, with what their defaults came to."""

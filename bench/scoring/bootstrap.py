@@ -29,6 +29,13 @@ class Trials(NamedTuple):
         return Trials(len(present) ** 2 / float((1 / present).sum()) if len(present) else 0, is_share)
 
 
+class Resampled(NamedTuple):
+    """Scores by their names, with a row for each resample."""
+
+    overall: dict[str, np.ndarray]
+    by_class: dict[str, np.ndarray]  # and a column for each class
+
+
 class Resampling:
     """The same draws for the same samples, so that intervals can be recomputed and differences are paired."""
 
@@ -68,9 +75,14 @@ class Resampling:
         resampled = weighted[1:][~np.isnan(weighted[1:])]
         if len(resampled) < 2:
             return None
-        count = self._pools
-        # Patients' scores are skewed, so their spread is known only as well as half as many normal ones would tell.
-        return student_quantile(count / 2) * math.sqrt(count / (count - 1)) * float(resampled.std(ddof=1))
+        return (
+            student_quantile(self.freedom) * math.sqrt(self._pools / (self._pools - 1)) * float(resampled.std(ddof=1))
+        )
+
+    @property
+    def freedom(self) -> float:
+        """Patients' scores are skewed, so their spread is known only as well as half as many normal ones would tell."""
+        return self._pools / 2
 
 
 def _skew_shift(resampled: np.ndarray) -> float:

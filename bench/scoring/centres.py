@@ -31,7 +31,7 @@ class CentreRecords(DetectionRecords):
         self.gain, self.ignored = self._gains(), np.zeros(len(self.gain), bool)
 
     def details(self) -> SplitScores:
-        self._by_iou.threshold, first = self.threshold, self.samples[0]
+        self._by_iou.thresholds, first = self.thresholds, self.samples[0]
         by_iou, (false_alarms, sensitivity) = self._by_iou.scores(), self.froc()
         reached = [stored(sensitivity[false_alarms <= point].max(initial=0)) for point in FROC_POINTS]
         details = super().details()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.scoring.paired import ModelScores
+from bench.scoring.paired import ModelScores, holm
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,14 @@ class Comparison:
         metric = self.reference.scores.main_metric
         models = sorted(by_model.values(), key=lambda settings: -(settings[0].scores.mean(metric) or 0))
         return [contender for settings in models for contender in settings]
+
+    def p_values(self, metric: str) -> dict[str, tuple[float | None, float | None]]:
+        """Of each other contender against the reference: as it is, and with Holm's correction over all of them."""
+        others = self.contenders[1:]
+        plain = [contender.scores.p_value(self.reference.scores, metric) for contender in others]
+        return {
+            contender.name: (p, corrected) for contender, p, corrected in zip(others, plain, holm(plain), strict=True)
+        }
 
     def differences(self) -> dict[str, list[Any]]:
         """Each setting on which those that state it disagree."""

@@ -6,14 +6,15 @@ import numpy as np
 
 from bench.core.dataset import Sample
 from bench.core.predictions import SCORE_DECIMALS, Detections
-from bench.core.protocol import Protocol
-from bench.scoring.bootstrap import Trials
+from bench.core.protocol import Protocol, Thresholds
+from bench.scoring.bootstrap import Resampled, Trials
 from bench.scoring.matching import IOU_LEVELS, match
 from bench.scoring.metrics import Confusion, SplitScores
 from bench.scoring.ratios import count_table, defined_mean, precision_recall_f1, ratio, stored
 
 RECALL_LEVELS = np.linspace(0, 1, 101)
 _RESAMPLED_CURVE_POINTS = 96
+_CELLS_FOR_A_THRESHOLD = 10  # in validation, for a class to get its own
 
 
 class DetectionRecords:
@@ -26,14 +27,17 @@ class DetectionRecords:
         self.samples, self.classes = samples, classes
         self.matches = match([sample.boxes for sample in samples], predicted)
         self.level = int(np.abs(IOU_LEVELS - protocol.iou).argmin())
-        self.threshold: float | np.ndarray = protocol.fixed_threshold  # one per image where folds are pooled
+        self.protocol = protocol
+        self.thresholds = [Thresholds(protocol.fixed_threshold)]  # one for each image where folds are pooled
         self._of_class = [np.flatnonzero(self.matches.found.classes == k) for k in range(len(classes))]
         self.gain = self.matches.claimed[self.level] >= 0  # the hits that each detection adds to those above it
         self.ignored = self.matches.ignored[self.level]
 
     def kept(self) -> np.ndarray:
-        """Which detections pass the threshold."""
-        return self.matches.found.scores >= np.broadcast_to(self.threshold, len(self.samples))[self.matches.found_image]
+        """Which detections pass their threshold."""
+        table = np.array([thresholds.of(self.classes) for thresholds in self.thresholds])
+        found = self.matches.found
+        return found.scores >= table[self.matches.found_image if len(table) > 1 else 0, found.classes]
 
     def scores(self, images: np.ndarray | None = None) -> dict[str, float | None]:
         """The headline numbers, on all images or on those that a mask picks."""
@@ -51,13 +55,15 @@ class DetectionRecords:
             | {metric: stored(values[k]) for metric, values in columns.items()}
             for k, name in enumerate(self.classes)
         }
+        is_shared = len(self.thresholds) == 1
         rule = {
-            "threshold": None if isinstance(self.threshold, np.ndarray) else self.threshold,
+            "threshold": self.thresholds[0].pooled if is_shared else None,
             "iou": float(IOU_LEVELS[self.level].round(2)),
             "cells": int(cells.sum()),
         }
         confusion = Confusion([*self.classes, "background"], self.confusion().tolist())
-        return SplitScores(values=rule, breakdowns={"class": per_class}, confusion=confusion)
+        by_class = self.thresholds[0].by_class if is_shared else {}
+        return SplitScores(values=rule, breakdowns={"class": per_class}, class_thresholds=by_class, confusion=confusion)
 
     def precision_curves(self, images: np.ndarray | None = None) -> np.ndarray:
         """COCO's interpolated precision by IoU level, class and recall level; NaN for a class with no cells."""
@@ -94,9 +100,19 @@ class DetectionRecords:
         scores, hits, found, cells = self.running_counts(class_index)
         return scores, np.nan_to_num(precision_recall_f1(hits, found, np.array(cells))["f1"])
 
-    def best_threshold(self) -> float | None:
-        """Halfway into the gap below the score with the best pooled F1; None where nothing was found."""
-        scores, f1 = self.f1_curve()
+    def best_thresholds(self) -> Thresholds | None:
+        """A class with enough cells has its own, so that a common one doesn't set a rare one's."""
+        pooled = self.best_threshold()
+        if pooled is None:
+            return None
+        cells = np.bincount(self.matches.cells.classes, minlength=len(self.classes))
+        has_its_own = (cells >= _CELLS_FOR_A_THRESHOLD) & (np.count_nonzero(cells) > 1) & (self.protocol.version > 1)
+        own = {self.classes[k]: self.best_threshold(k) for k in np.flatnonzero(has_its_own).tolist()}
+        return Thresholds(pooled, {name: threshold for name, threshold in own.items() if threshold is not None})
+
+    def best_threshold(self, class_index: int | None = None) -> float | None:
+        """Halfway into the gap below the score with the best F1; None where nothing was found."""
+        scores, f1 = self.f1_curve(class_index)
         if not f1.any():
             return None
         best = int(f1.argmax())
@@ -134,13 +150,20 @@ class DetectionRecords:
         by_class = Trials.over_classes(cells, is_share=False)
         return {"map50": by_class, "map": by_class} | {name: Trials(float(count)) for name, count in pooled.items()}
 
-    def weighted(self, weights: np.ndarray, group: np.ndarray) -> dict[str, np.ndarray]:
-        """The headline numbers for each row of `weights`, which says how often each group of images counts."""
+    def class_trials(self, k: int) -> dict[str, Trials]:
+        found = int((self.kept() & ~self.ignored)[self._of_class[k]].sum())
+        cells = int((self.matches.cells.classes == k).sum())
+        numbers = {"precision": found, "recall": cells, "f1": (found + cells) / 2}
+        return dict.fromkeys(("ap50", "ap"), Trials(cells, False)) | {name: Trials(numbers[name]) for name in numbers}
+
+    def weighted(self, weights: np.ndarray, group: np.ndarray) -> Resampled:
+        """The scores for each row of `weights`, which says how often each group of images counts."""
         by_group = np.zeros((weights.shape[1], 3, len(self.classes)), np.float32)
         np.add.at(by_group, group, self.counts().transpose(1, 0, 2))
         hits, found, cells = np.tensordot(weights, by_group, 1).transpose(1, 0, 2).astype(np.float64)
         ap = np.stack([self._weighted_ap(k, weights, group, cells[:, k]) for k in range(len(self.classes))], axis=-1)
-        return {**_mean_aps(ap), **precision_recall_f1(hits.sum(1), found.sum(1), cells.sum(1))}
+        overall = _mean_aps(ap) | precision_recall_f1(hits.sum(1), found.sum(1), cells.sum(1))
+        return Resampled(overall, {"ap50": ap[0], "ap": ap.mean(axis=0)} | precision_recall_f1(hits, found, cells))
 
     def _weighted_ap(self, k: int, weights: np.ndarray, group: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """AP by IoU level and row. The curve is cut into a few stretches, so that all rows take one matrix product."""

@@ -79,8 +79,9 @@ def claim(pairs: Pairs, detection_count: int, cell_count: int) -> np.ndarray:
     return claimed
 
 
-def counted_cells(found: Detections, threshold: float) -> Detections:
-    found = found.where(found.scores >= threshold)
+def counted_cells(found: Detections, thresholds: np.ndarray) -> Detections:
+    """`thresholds` has one for each class."""
+    found = found.where(found.scores >= thresholds[found.classes])
     return found.where(one_per_cell(found))
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from bench.core.dataset import Task
+from bench.core.protocol import Thresholds
 from bench.scoring.bootstrap import Interval
 
 Values = dict[str, float | None]  # by metric; None is undefined
@@ -29,6 +30,8 @@ class SplitScores(msgspec.Struct, frozen=True, kw_only=True):
     values: Values  # the scores, and the threshold and matching rule that they were taken at
     intervals: dict[str, Interval | None] | None = None
     breakdowns: dict[str, Breakdown] = {}
+    class_intervals: dict[str, dict[str, Interval | None]] = {}
+    class_thresholds: dict[str, float] = {}  # of the classes that have their own
     images: int = 0
     groups: int = 0
     resampled_by: Literal["image", "group"] = "image"
@@ -42,6 +45,11 @@ class SplitScores(msgspec.Struct, frozen=True, kw_only=True):
 
     def interval(self, metric: str) -> Interval | None:
         return (self.intervals or {}).get(metric)
+
+    @property
+    def thresholds(self) -> Thresholds | None:
+        pooled = self["threshold"]
+        return None if pooled is None else Thresholds(pooled, self.class_thresholds)
 
     def with_breakdown(self, name: str, rows: Breakdown) -> "SplitScores":
         return msgspec.structs.replace(self, breakdowns=self.breakdowns | {name: rows})

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from bench.core.protocol import Protocol
-from bench.scoring.bootstrap import Interval, Resampling, Z
+from bench.scoring.bootstrap import Interval, Resampled, Resampling, Z, student_quantile
 from bench.scoring.metrics import Breakdown
 from bench.scoring.ratios import mean_of_known, stored
-from bench.scoring.scorer import HEADLINE, LAB_METRICS, Evaluation, Records, lab_metric
+from bench.scoring.scorer import HEADLINE, LAB_METRICS, Evaluation, Records, class_intervals, lab_metric
+
+_MANY_GROUPS = 100
 
 
 class ModelScores:
@@ -21,10 +23,10 @@ class ModelScores:
         self.task, self.tests = self.metrics[0].task, [metrics.tested for metrics in self.metrics]
         self.main_metric = ranked_by or ("f1" if self.tests[0]["hit_radius"] else HEADLINE[self.task][0])
         self.resampling = resampling = Resampling(self.records[0].samples, protocol.resamples)
-        self._resampled = {}
+        self._resampled, self._draws = {}, list[Resampled]()
         if resampling.possible:
-            draws = [records.weighted(resampling.weights, resampling.group) for records in self.records]
-            self._resampled = {name: np.mean([draw[name] for draw in draws], axis=0) for name in draws[0]}
+            self._draws = draws = [records.weighted(resampling.weights, resampling.group) for records in self.records]
+            self._resampled = {name: np.mean([draw.overall[name] for draw in draws], 0) for name in draws[0].overall}
             if ranked_by == "lab_mean":
                 by_seed = [_resampled_lab_mean(records, protocol) for records in self.records]
                 self._resampled["lab_mean"] = np.mean(by_seed, axis=0)
@@ -44,6 +46,15 @@ class ModelScores:
             return None
         trials = self.records[0].trials()[lab_metric(self.records[0]) if metric == "lab_mean" else metric]
         return self.resampling.interval(self.mean(metric), self._resampled[metric], trials)
+
+    def class_intervals(self) -> dict[str, dict[str, Interval | None]]:
+        """Of the means over the seeds."""
+        if not self._draws:
+            return {}
+        by_class = {
+            name: np.mean([draw.by_class[name] for draw in self._draws], axis=0) for name in self._draws[0].by_class
+        }
+        return class_intervals(self.records[0], self.breakdown("class"), Resampled({}, by_class), self.resampling)
 
     @property
     def claimed_metrics(self) -> tuple[str, ...]:
@@ -68,14 +79,46 @@ class ModelScores:
         if ours is None or theirs is None:
             return None, None
         difference = round(ours - theirs, 9)
-        if not self._resampled:
+        half_width = self._half_width_against(other, metric)
+        if half_width is None:
             return difference, None
-        sampling = self.resampling.half_width(self._resampled[metric] - other._resampled[metric])
-        if sampling is None:
-            return difference, None
-        seeds = (Z * (model.spread(metric) or 0) / math.sqrt(len(model.tests)) for model in (self, other))
-        half_width = math.hypot(sampling, *seeds)
         return difference, (round(difference - half_width, 4), round(difference + half_width, 4))
+
+    def p_value(self, other: "ModelScores", metric: str) -> float | None:
+        """Two-sided, for no difference. It is below 0.05 only where the difference's interval leaves out zero."""
+        from scipy.special import stdtr
+
+        difference, half_width = self.minus(other, metric)[0], self._half_width_against(other, metric)
+        if difference is None or half_width is None:
+            return None
+        freedom = self.resampling.freedom
+        statistic = abs(difference) * student_quantile(freedom) / max(half_width, 1e-12)
+        # Groups on which the models agree are no evidence, and the others could all lean one way by chance.
+        by_chance = 2.0 ** (1 - self._groups_that_differ(other, metric))
+        return min(1.0, max(2 * float(stdtr(freedom, -statistic)), by_chance))
+
+    def _groups_that_differ(self, other: "ModelScores", metric: str) -> int:
+        if self.task == "detection" or metric == "auroc":
+            return min(self.resampling.group_count, _MANY_GROUPS)
+        ours, theirs = ([records.predicted for records in model.records] for model in (self, other))  # type: ignore[union-attr]
+        differs = (np.array([*ours, *theirs]) != ours[0]).any(axis=0)
+        return min(len(set(self.resampling.group[differs])), _MANY_GROUPS)
+
+    def _half_width_against(self, other: "ModelScores", metric: str) -> float | None:
+        if not self._resampled:
+            return None
+        sampling = self.resampling.half_width(self._resampled[metric] - other._resampled[metric])
+        seeds = (Z * (model.spread(metric) or 0) / math.sqrt(len(model.tests)) for model in (self, other))
+        return None if sampling is None else math.hypot(sampling, *seeds)
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Holm's correction for testing all of these at once."""
+    tested = sorted((p, at) for at, p in enumerate(p_values) if p is not None)
+    corrected, highest = list(p_values), 0.0
+    for rank, (p, at) in enumerate(tested):
+        corrected[at] = highest = min(1.0, max(highest, (len(tested) - rank) * p))
+    return corrected
 
 
 def _resampled_lab_mean(records: Records, protocol: Protocol) -> np.ndarray:
@@ -87,5 +130,5 @@ def _resampled_lab_mean(records: Records, protocol: Protocol) -> np.ndarray:
         weights = np.pad(resampling.weights, ((0, 0), (0, 1)))  # a last group, of all other labs, counts for nothing
         group = np.full(len(labs), weights.shape[1] - 1)
         group[inside] = resampling.group
-        by_lab.append(records.weighted(weights, group)[lab_metric(records)])
+        by_lab.append(records.weighted(weights, group).overall[lab_metric(records)])
     return np.mean(by_lab, axis=0)

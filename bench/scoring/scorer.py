@@ -2,27 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import msgspec
 import numpy as np
 
-from bench.core.dataset import Dataset, Sample
+from bench.core.dataset import Dataset, Sample, Task
 from bench.core.errors import UserError, counted, some
 from bench.core.names import loose, positions_in
 from bench.core.predictions import Predictions
-from bench.core.protocol import Protocol
+from bench.core.protocol import Protocol, Thresholds
 from bench.core.roles import Roles, StatedRoles
-from bench.scoring.bootstrap import MIN_GROUPS, Resampling
+from bench.scoring.bootstrap import MIN_GROUPS, Resampled, Resampling
 from bench.scoring.caveats import caveats, class_notes
 from bench.scoring.centres import CentreRecords
 from bench.scoring.classification import ClassificationRecords
 from bench.scoring.detection import DetectionRecords
 from bench.scoring.marrow import patient_scores
 from bench.scoring.metrics import Breakdown, Metrics, SplitScores, ThresholdSource
+from bench.scoring.ranking_metric import ranking_metric
 from bench.scoring.ratios import mean_of_known
 
-HEADLINE = {"detection": DetectionRecords.headline, "classification": ClassificationRecords.headline}  # main one first
-
+HEADLINE = {"detection": DetectionRecords.headline, "classification": ClassificationRecords.headline}
+WITH_INTERVALS = HEADLINE | {"classification": (*ClassificationRecords.headline, "auroc")}
 LAB_METRICS = ("lab_mean", "worst_lab")
 
 Records = DetectionRecords | ClassificationRecords
@@ -41,10 +43,10 @@ def evaluate(
     dataset: Dataset,
     predictions: Mapping[str, Predictions],
     protocol: Protocol,
-    threshold: float | np.ndarray | None = None,
+    threshold: float | Thresholds | list[Thresholds] | None = None,
     source: ThresholdSource | None = None,
 ) -> Evaluation:
-    """Score each split that has predictions, at the given threshold or else at the one that validation chooses."""
+    """Score each split that has predictions, at the given thresholds or else at those that validation chooses."""
     records = {
         name: collect(dataset.split(name), dataset.classes, found, protocol) for name, found in predictions.items()
     }
@@ -52,11 +54,12 @@ def evaluate(
         records["val"] = validation_records(dataset, predictions["val"], protocol)
     if threshold is None:
         validation = records.get("val")
-        threshold = validation.best_threshold() if isinstance(validation, DetectionRecords) else None
+        threshold = validation.best_thresholds() if isinstance(validation, DetectionRecords) else None
         source = "fixed" if threshold is None else source or "validation"
+    threshold = Thresholds(threshold) if isinstance(threshold, int | float) else threshold
     for split_records in records.values():
         if isinstance(split_records, DetectionRecords) and threshold is not None:
-            split_records.threshold = threshold
+            split_records.thresholds = threshold if isinstance(threshold, list) else [threshold]
     scores = {name: summarise(split_records, protocol, dataset.roles) for name, split_records in records.items()}
     notes = [*dataset.notes, *_copy_notes(dataset)]
     if "test" in scores:
@@ -73,10 +76,10 @@ def evaluate_folds(
     dataset: Dataset, predictions: Predictions, protocol: Protocol, folds: Sequence[tuple[Sequence[str], Metrics]]
 ) -> Evaluation:
     """Pool out-of-fold predictions. Each fold comes as its test ids and its own metrics, and keeps its threshold."""
-    threshold_of = {name: metrics.tested["threshold"] for ids, metrics in folds for name in ids}
-    thresholds = np.array([threshold_of[sample.id] for sample in dataset.split("test")], float)
+    of_image = {name: metrics.tested.thresholds for ids, metrics in folds for name in ids}
+    thresholds = [of_image[sample.id] or Thresholds(protocol.fixed_threshold) for sample in dataset.split("test")]
     evaluation = evaluate(dataset, {"test": predictions}, protocol, thresholds, "per fold")
-    shown = [*HEADLINE[dataset.task], *(["threshold"] if dataset.task == "detection" else [])]
+    shown = [*WITH_INTERVALS[dataset.task], *(["threshold"] if dataset.task == "detection" else [])]
     per_fold: Breakdown = {
         str(number): {"images": metrics.tested.images} | {name: metrics.tested[name] for name in shown}
         for number, (_, metrics) in enumerate(folds, start=1)
@@ -106,14 +109,19 @@ def collect(samples: Sequence[Sample], classes: Sequence[str], predictions: Pred
         kind = CentreRecords if samples and samples[0].radius else DetectionRecords
         return kind(samples, found, names, protocol)
     probabilities = np.array([predictions.images[name] for name in ids]) @ np.eye(len(names))[joined]
-    return ClassificationRecords(samples, probabilities, names)
+    called = joined[list(map(predictions.call, ids))] if predictions.calls else None
+    return ClassificationRecords(samples, probabilities, names, called)
 
 
-def threshold_free_scores(samples: Sequence[Sample], predictions: Predictions, protocol: Protocol) -> dict[str, float]:
-    """Those by which epochs are chosen. The samples have the predictions' classes."""
+def validation_scores(
+    samples: Sequence[Sample], predictions: Predictions, protocol: Protocol, *further: str
+) -> dict[str, float]:
+    """Those that need no threshold, and any further ones at their best. The samples have the predictions' classes."""
     records = collect(samples, predictions.classes, predictions, protocol)
+    if "f1" in further and isinstance(records, DetectionRecords) and (best := records.best_thresholds()):
+        records.thresholds = [best]
     scores = records.scores()
-    return {name: scores[name] or 0.0 for name in records.threshold_free}
+    return {name: scores[name] or 0.0 for name in (*records.threshold_free, *further)}
 
 
 def validation_records(dataset: Dataset, predictions: Predictions, protocol: Protocol) -> Records:
@@ -128,8 +136,12 @@ def summarise(records: Records, protocol: Protocol, roles: StatedRoles | None = 
     samples, headline, details = records.samples, records.scores(), records.details()
     resampling, breakdowns, intervals = Resampling(samples, protocol.resamples), dict(details.breakdowns), None
     if resampling.possible:
-        weighted, trials = records.weighted(resampling.weights, resampling.group), records.trials()
-        intervals = {name: resampling.interval(value, weighted[name], trials[name]) for name, value in headline.items()}
+        resampled, trials = records.weighted(resampling.weights, resampling.group), records.trials()
+        intervals = {
+            name: resampling.interval(headline[name], resampled.overall[name], trials[name]) for name in trials
+        }
+        by_class = class_intervals(records, breakdowns["class"], resampled, resampling)
+        details = msgspec.structs.replace(details, class_intervals=by_class)
     elif resampling.group_count < MIN_GROUPS:
         breakdowns["group"] = _breakdown(records, [sample.group or sample.image_id for sample in samples])
     if isinstance(records, DetectionRecords) and (patients := patient_scores(records, Roles(records.classes, roles))):
@@ -151,11 +163,21 @@ def summarise(records: Records, protocol: Protocol, roles: StatedRoles | None = 
     )
 
 
+def class_intervals(records: Records, scores: Breakdown, resampled: Resampled, resampling: Resampling) -> dict:
+    return {
+        name: {
+            metric: resampling.interval(scores[name][metric], resampled.by_class[metric][:, k], trials)
+            for metric, trials in records.class_trials(k).items()
+        }
+        for k, name in enumerate(records.classes)
+        if name in scores
+    }
+
+
 def lab_metric(records: Records) -> str:
     """The score that `lab_mean` and `worst_lab` go by."""
-    if isinstance(records, ClassificationRecords):
-        return "balanced_accuracy"
-    return "f1" if isinstance(records, CentreRecords) else "map50"
+    task: Task = "classification" if isinstance(records, ClassificationRecords) else "detection"
+    return ranking_metric(task, isinstance(records, CentreRecords))
 
 
 def _breakdown(records: Records, keys: list[str]) -> Breakdown:
@@ -176,9 +198,8 @@ def _with_scores_without_copies(
     samples = [sample for sample in records.samples if not sample.leaked]
     clean = collect(samples, records.classes, predictions.only(sample.id for sample in samples), protocol)
     if isinstance(clean, DetectionRecords) and isinstance(records, DetectionRecords):
-        threshold = records.threshold
-        clean.threshold = threshold[is_new] if isinstance(threshold, np.ndarray) else threshold
-    without_copies = msgspec.structs.replace(summarise(clean, protocol), breakdowns={})
+        clean.thresholds = list(compress(records.thresholds, is_new)) if records.thresholds[1:] else records.thresholds
+    without_copies = msgspec.structs.replace(summarise(clean, protocol), breakdowns={}, class_intervals={})
     all_caveats = [f"{caveat}. Go by the scores without copies.", *scores.caveats]
     return msgspec.structs.replace(scores, without_copies=without_copies, caveats=all_caveats)
 

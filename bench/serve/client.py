@@ -126,7 +126,7 @@ class Client:
 
         def here() -> list[Cell]:
             if features is None:
-                return counter.cells_of(counter.pipeline.find(photo, counter.threshold))
+                return counter.find_here(photo)
             return counter.cells_of(counter.pipeline.from_features(features))
 
         cells, spent = device.compute(here)

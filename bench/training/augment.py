@@ -11,7 +11,7 @@ from bench.core.dataset import Boxes
 from bench.core.errors import UserError
 from bench.core.geometry import area
 from bench.imaging.batching import PAD_COLOUR
-from bench.imaging.stain import bare_slide, relit, restain, with_gamma
+from bench.imaging.stain import bare_slide, relit, restain, restain_by_part, with_gamma
 from bench.training.settings import AugmentSettings
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # else importing it asks PyPI for news
@@ -24,8 +24,8 @@ Picture = tuple[np.ndarray, Boxes]
 
 
 class Augmenter:
-    def __init__(self, settings: AugmentSettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: AugmentSettings, of_leukocytes: bool = False) -> None:
+        self.settings, self.of_leukocytes = settings, of_leukocytes
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("error", "Argument")  # a misspelt one would be ignored
@@ -49,7 +49,9 @@ class Augmenter:
 
     def _recoloured(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         settings = self.settings
-        if settings.stain and rng.random() < 0.8:
+        if self.of_leukocytes and rng.random() < settings.stain_by_part:
+            pixels = restain(restain_by_part(pixels, rng), rng, settings.stain / 2)
+        elif settings.stain and rng.random() < 0.8:
             pixels = restain(pixels, rng, settings.stain)
         if settings.gamma and rng.random() < 0.8:
             pixels = with_gamma(pixels, np.exp(rng.uniform(-settings.gamma, settings.gamma)))

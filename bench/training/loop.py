@@ -66,7 +66,8 @@ def plan_epochs(model: Model, spec: ModelSpec, dataset: Dataset, settings: Train
     samples, options, preprocessing = dataset.split("train"), settings.trainer, spec.preprocessing
     by_gradient, on_cpu = not isinstance(model, FittedClassifier), device_of(options) == "cpu"
     size = min(preprocessing.image_size, settings.tiles.side) if preprocessing.tiling else preprocessing.image_size
-    batch_size, augmenter = choose_batch_size(settings.batch_size, size), Augmenter(settings.augment)
+    batch_size = choose_batch_size(settings.batch_size, size)
+    augmenter = Augmenter(settings.augment, of_leukocytes=preprocessing.frames_cell)
     if preprocessing.tiling:
         plan: BatchPlan = TilePlan(samples, settings.tiles, batch_size, settings.seed, settings.balance)
         batches: Batches = TileBatches(samples, preprocessing, augmenter, settings.seed, settings.tiles.zoom)

@@ -11,7 +11,7 @@ from bench.core.dataset import Sample
 from bench.core.model import ModelSpec
 from bench.core.predictions import Detections, Prediction, Predictions
 from bench.core.protocol import Protocol
-from bench.scoring.scorer import threshold_free_scores
+from bench.scoring.scorer import validation_scores
 
 
 class ScorerMetric(Metric):
@@ -22,9 +22,9 @@ class ScorerMetric(Metric):
     rows: list[torch.Tensor]  # of every image in turn: one for each box, or one of probabilities
     images: list[torch.Tensor]  # each image's position among the samples, and its number of rows
 
-    def __init__(self, samples: Sequence[Sample], spec: ModelSpec, protocol: Protocol) -> None:
+    def __init__(self, samples: Sequence[Sample], spec: ModelSpec, protocol: Protocol, ranked_by: str) -> None:
         super().__init__()
-        self.samples, self.spec, self.protocol = samples, spec, protocol
+        self.samples, self.spec, self.protocol, self.ranked_by = samples, spec, protocol, ranked_by
         self._positions = {sample.id: at for at, sample in enumerate(samples)}
         self.add_state("rows", [], dist_reduce_fx="cat")
         self.add_state("images", [], dist_reduce_fx="cat")
@@ -40,7 +40,7 @@ class ScorerMetric(Metric):
         tables = np.split(dim_zero_cat(self.rows).cpu().numpy(), lengths.cumsum()[:-1])
         found = {self.samples[at].id: self._prediction(table) for at, table in zip(positions, tables, strict=True)}
         self.predictions = Predictions(self.spec.task, self.spec.classes, found).rounded()
-        return threshold_free_scores(self.samples, self.predictions, self.protocol)
+        return validation_scores(self.samples, self.predictions, self.protocol, self.ranked_by)
 
     def _prediction(self, table: np.ndarray) -> Prediction:
         return Detections.of(table[:, :4], table[:, 4], table[:, 5]) if self.spec.task == "detection" else table[0]

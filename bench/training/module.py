@@ -55,15 +55,15 @@ class Learner(LightningModule):
         self._frozen = parameters_to_freeze(model, settings.trainer) if self.automatic_optimization else []
         if not settings.trainer.freeze_after:  # before the optimiser and other processes would set anything up for them
             freeze(model, self._frozen)
-        self.metric = ScorerMetric(validation, spec, settings.protocol)
+        self.metric = ScorerMetric(validation, spec, settings.protocol, settings.ranking_metric(spec.task))
         self.losses: dict[str, Tensor] = {}
         self.scores: dict[str, float] = {}  # of this epoch's validation, if it had one
         self._collected: list[tuple[Tensor, Tensor]] = []
 
     @property
     def score(self) -> float:
-        """The mean of the scores is steadier than either."""
-        return sum(self.scores.values()) / max(1, len(self.scores))
+        """Rounded, so that epochs which differ by next to nothing tie."""
+        return round(self.scores.get(self.metric.ranked_by, 0), 3)
 
     def plain_model(self) -> Model:
         """As the run will store it."""

@@ -51,6 +51,7 @@ def check_task(settings: TrainSettings, task: Task) -> None:
         }
         model, dataset = settings.model["name"], settings.dataset.name
         raise UserError(f"model={model} is for {model_task}, but {dataset} is for {task}. Try {fixes[task]}.")
+    settings.ranking_metric(task)
 
 
 def check_trainable(dataset: Dataset, needed: Sequence[str] = SPLITS) -> list[str]:

@@ -5,11 +5,13 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from bench.core.dataset import Task
 from bench.core.files import to_plain
 from bench.core.protocol import Protocol
-from bench.data.settings import DataSource
+from bench.data.settings import DatasetSettings, DataSource
 from bench.runs.folder import RunFolder
 from bench.runs.ready import run_path
+from bench.scoring.ranking_metric import MetricName, ranking_metric
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 NonNegative = Annotated[float, msgspec.Meta(ge=0)]
@@ -23,6 +25,7 @@ class AugmentSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     lamp: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
     mosaic: Share = 0.0
     stain: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
+    stain_by_part: Share = 0.0
     gamma: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
     blur: Annotated[float, msgspec.Meta(ge=0, le=10)] = 0.0
     sharpen: Annotated[float, msgspec.Meta(ge=0, le=5)] = 0.0
@@ -90,6 +93,8 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     pretrained: bool | str | None
     image_size: Annotated[int, msgspec.Meta(ge=32, le=4096)] | None
     batch_size: Count | None
+    train_also: DatasetSettings | None = None
+    metric: MetricName | None
     balance: bool
     correct_lamp: bool | None
     normalise_stain: bool
@@ -101,6 +106,9 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     def first(self) -> "TrainSettings":
         """A plain model is its own first stage."""
         return self
+
+    def ranking_metric(self, task: Task) -> str:
+        return ranking_metric(task, self.dataset.resolution.hit_radius, self.metric)
 
     def as_child(self, out: Path) -> "TrainSettings":
         return msgspec.structs.replace(self, out=str(out), cv=None)
@@ -121,6 +129,7 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
             del settings["trainer"][key]
         for key in ("out", "data_root", "download", "logger", "dataset", "fold", "deployable", "tiles"):
             del settings[key]
+        settings["train_also"] = self.train_also and self.train_also.name
         if mpp := self.dataset.resolution.tile_mpp:
             settings["tiles"] = to_plain(self.tiles) | {"mpp": mpp}
         return settings

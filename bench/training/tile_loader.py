@@ -31,7 +31,9 @@ class Spot(NamedTuple):
 
 
 class TilePlan(BatchPlan):
-    def __init__(self, samples: Sequence[Sample], settings: TileSettings, batch_size: int, seed: int, by_class: bool = True) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], settings: TileSettings, batch_size: int, seed: int, by_class: bool = True
+    ) -> None:
         super().__init__(samples, batch_size, seed, fill_up=True)
         self.samples, self.settings = samples, settings
         self.cells = _points([centres(sample.boxes.cells.xyxy) for sample in samples])

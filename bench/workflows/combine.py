@@ -59,7 +59,7 @@ def combine(settings: CombineSettings, command: str = "") -> Metrics:
         write_json(run.spec, spec)
         dataset, predictions, evaluation = _scored(run, members, settings)
         if evaluation.metrics.test:
-            write_json(run.spec, msgspec.structs.replace(spec, threshold=evaluation.metrics.test["threshold"]))
+            write_json(run.spec, spec.with_thresholds(evaluation.metrics.test.thresholds))
         trainings = {name: member.read_record().training for name, member in members.items()}
         recipe = {"kind": spec.kind, **spec.arguments, **{name: part.settings for name, part in trainings.items()}}
         training = combined_training(list(trainings.values()), spec.name, command, recipe, members=trainings)
@@ -125,7 +125,7 @@ def _scored(
     splits = ("val", "test")
     if spec.kind == "ensemble":  # its members' stored predictions are all that it takes
         stored = [member.read_predictions() for member in runs]
-        predictions = {split: vote_on_all(spec.classes, [found[split] for found in stored]) for split in splits}
+        predictions = {split: vote_on_all(spec, [found[split] for found in stored]) for split in splits}
     else:
         pipeline = Loader(settings.trust).load(run)
         predictions = {split: pipeline.predict(dataset.split(split)) for split in splits}

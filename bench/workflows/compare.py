@@ -118,7 +118,7 @@ class _Reader:
         else:
             frozen = None if "val" in predictions else run.read_metrics().tested["threshold"]
             evaluation = evaluate(self._labels[key], predictions, self.protocol, frozen)
-        facts = _facts({} if training.members else training.config(), training.pretraining.data, training.dataset)
+        facts = _facts({} if training.members else training.config(), training.other_data, training.dataset)
         facts["training data"] = record.fingerprints.get("train", "")[:8]
         if training.members:
             facts["members"] = digest_of(training.settings)[:8]

@@ -44,8 +44,7 @@ def _pool(run: RunFolder, children: list[RunFolder], model: ModelSettings, datas
     """The folder then predicts as the ensemble of its folds."""
     settings, folds = model.first, [load_splits(child.split)[0] for child in children]
     dataset = apply_split(dataset, pooled(folds), run.split)
-    found = {name: image for child in children for name, image in child.read_predictions()["test"].images.items()}
-    predictions = Predictions(dataset.task, dataset.classes, found)
+    predictions = Predictions.joined([child.read_predictions()["test"] for child in children])
     per_fold = [(fold.test, child.read_metrics()) for fold, child in zip(folds, children, strict=True)]
     evaluation = evaluate_folds(dataset, predictions, settings.protocol, per_fold)
     write_json(run.spec, ensemble_spec({child.path.name: child.read_spec() for child in children}))

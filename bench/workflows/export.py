@@ -54,7 +54,8 @@ def _pipeline(run: RunFolder, top: RunFolder) -> object:
     if not run.members():
         return _graph_name(run.path.relative_to(top.path))
     spec = run.read_spec()
-    described = {key: getattr(spec, key) for key in ("format", "kind", "arguments", "classes", "threshold")}
+    keys = ("format", "kind", "arguments", "classes", "threshold", "class_thresholds", "decision_weights")
+    described = {key: getattr(spec, key) for key in keys}
     return described | {"members": [_pipeline(member, top) for member in run.members()]}
 
 

@@ -15,7 +15,7 @@ from bench.inference.loading import predictor_of
 from bench.inference.precision import PrecisionTrial
 from bench.runs.folder import RunFolder
 from bench.scoring.matching import counted_cells
-from bench.scoring.scorer import threshold_free_scores
+from bench.scoring.scorer import validation_scores
 
 _MOST_IMAGES, _LEAST_CELLS = 200, 50
 _MOST_LOSS = 0.005  # of any threshold-free score
@@ -31,8 +31,8 @@ def try_bf16(run: RunFolder, spec: ModelSpec, validation: Sequence[Sample], exac
     predictor = predictor_of(spec, backend)
     parts = in_threads(predictor.predict_batch, [[sample] for sample in samples])
     quick = Predictions(spec.task, spec.classes, {name: found for part in parts for name, found in part.items()})
-    exact = exact.only(quick.images)
-    scores, quick_scores = (threshold_free_scores(samples, found, Protocol()) for found in (exact, quick))
+    exact, quick = exact.only(quick.images), quick.decided(spec.decision_weights)
+    scores, quick_scores = (validation_scores(samples, found, Protocol()) for found in (exact, quick))
     counts, quick_counts = (_counts(spec, found) for found in (exact, quick))
     keeps_scores = all(scores[name] - quick_scores[name] <= _MOST_LOSS + 1e-9 for name in scores)
     keeps_counts = bool((np.abs(counts - quick_counts) <= np.maximum(1, _MOST_MISCOUNT * counts)).all())
@@ -47,8 +47,9 @@ def try_bf16(run: RunFolder, spec: ModelSpec, validation: Sequence[Sample], exac
 
 
 def _counts(spec: ModelSpec, predictions: Predictions) -> np.ndarray:
+    thresholds = spec.thresholds().of(spec.classes)
     labels = [
-        counted_cells(found, spec.counts_from()).classes if isinstance(found, Detections) else [found.argmax()]
-        for found in predictions.images.values()
+        counted_cells(found, thresholds).classes if isinstance(found, Detections) else [predictions.call(name)]
+        for name, found in predictions.images.items()
     ]
     return np.bincount(np.concatenate(labels), minlength=len(spec.classes))

@@ -99,6 +99,7 @@ class PredictionFiles:
             "model": self.counter.spec.name,
             "learnt_from": self.counter.learnt_from,
             "threshold": self.counter.threshold,
+            "class_thresholds": self.counter.class_thresholds,
             "roles": {name: self.counter.roles.describe(name) for name in self.classes},
             "notes": document.notes,
             "patients": patients,

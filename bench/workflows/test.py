@@ -10,7 +10,7 @@ from bench.core.errors import UserError, counted, some
 from bench.core.names import loose
 from bench.core.protocol import Protocol
 from bench.core.roles import roles_by_class
-from bench.data.class_map import check_names, map_classes, map_labels, map_predictions
+from bench.data.class_map import check_names, map_classes, map_labels, map_predictions, map_thresholds
 from bench.data.copies import Signatures, marked_as_leaked
 from bench.data.loading import only_tested, read_dataset
 from bench.data.settings import DataSource
@@ -53,7 +53,8 @@ def score_stored_run(settings: TestSettings, command: str = "") -> Metrics:
             return run.read_metrics()
         found = Loader(settings.trust, keeps_features=True).load(trained).predict(dataset.samples)
         predictions = {"test": map_predictions(found, class_map) if class_map else found}
-        evaluation = evaluate(dataset, predictions, settings.protocol, spec.threshold, "frozen")
+        thresholds = map_thresholds(spec.thresholds(), class_map)
+        evaluation = evaluate(dataset, predictions, settings.protocol, thresholds, "frozen")
         publish(run, Origin(command, source, settings.protocol, training), dataset, predictions, evaluation)
         return evaluation.metrics
 

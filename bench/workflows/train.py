@@ -4,7 +4,6 @@ import shutil
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from bench.core.dataset import SPLITS, Dataset
@@ -30,7 +29,9 @@ from bench.training.loop import Fitted, fit
 from bench.training.preparation import check_task, check_trainable, choose_geometry, make_model
 from bench.training.settings import TrainSettings
 from bench.training.tracking import tracking
+from bench.workflows.calibrate import as_calibrated, calibrated
 from bench.workflows.deploy import make_deployable
+from bench.workflows.further_data import with_further_training
 from bench.workflows.identity import training_identity
 from bench.workflows.publish import Origin, publish
 from zoo.base import Classifier, Model
@@ -85,9 +86,10 @@ def _train(
 ) -> Evaluation:
     tune_process()
     learnt, device = renamed_split(dataset, "val", "train") if out_of_fold else dataset, device_of(settings.trainer)
+    learnt = with_further_training(learnt, settings)
     notes = check_trainable(learnt, ("train", "test") if out_of_fold else SPLITS)
     geometry = choose_geometry(settings, learnt)
-    dataset = dataset.noting(*notes, *geometry.notes)
+    dataset = replace(dataset, notes=learnt.notes).noting(*notes, *geometry.notes)
     _announce_data(learnt, dataset.notes)
     model, spec = make_model(settings, learnt, geometry)
     say(
@@ -103,14 +105,16 @@ def _train(
         shutil.copyfile(run.best_checkpoint, partial)
     write_json(run.spec, spec)
     pipeline = Loader(trust=True, device=device, keeps_features=True).load(run)
-    predictions = {"val": out_of_fold or _validation_predictions(pipeline, dataset, fitted)}
-    predictions["test"] = pipeline.predict(dataset.split("test"))
+    raw = {"val": out_of_fold or _validation_predictions(pipeline, dataset, fitted)}
+    raw["test"] = pipeline.predict(dataset.split("test"))
+    spec = calibrated(spec, dataset.validation(), raw["val"], settings.ranking_metric(dataset.task))
+    predictions = {split: as_calibrated(found, spec) for split, found in raw.items()}
     evaluation = evaluate(dataset, predictions, settings.protocol, source="out-of-fold" if out_of_fold else None)
-    spec = msgspec.structs.replace(spec, threshold=evaluation.metrics.tested["threshold"])
+    spec = spec.with_thresholds(evaluation.metrics.tested.thresholds)
     write_json(run.spec, spec)
     if settings.deployable:
         evaluation = evaluation.noting(*make_deployable(run, spec, learnt, predictions["val"]))
-    run.write_seen(_seen(dataset, settings))
+    run.write_seen(_seen(learnt, settings))
     training = _training_record(settings, dataset, spec, model, fitted, command)
     origin = Origin(command, settings, settings.protocol, training)
     publish(run, origin, dataset, predictions, evaluation, fitted.history.rows, _explanations(model, spec, dataset))
@@ -121,9 +125,7 @@ def _validation_predictions(pipeline: Pipeline, dataset: Dataset, fitted: Fitted
     """The loop has made those of the best epoch already, but for the copies that it leaves out."""
     validated = fitted.history.best_predictions or pipeline.predict(dataset.validation())
     copies = pipeline.predict([sample for sample in dataset.split("val") if sample.leaked])
-    return replace(validated, images=validated.images | copies.images).only(
-        sample.id for sample in dataset.split("val")
-    )
+    return Predictions.joined([validated, copies]).only(sample.id for sample in dataset.split("val"))
 
 
 def _announce_data(dataset: Dataset, notes: tuple[str, ...]) -> None:
@@ -146,6 +148,7 @@ def _training_record(
     return Training(
         model=spec.name,
         dataset=dataset.name,
+        also=settings.train_also.name if settings.train_also else None,
         command=command,
         seed=settings.seed,
         pretraining=spec.pretraining,

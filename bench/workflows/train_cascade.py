@@ -26,6 +26,7 @@ from bench.training.preparation import model_family
 from bench.training.settings import CascadeModel, CascadeSettings, ModelSettings, TrainSettings
 from bench.training.tile_loader import false_alarms
 from bench.workflows.combine import combined_training
+from bench.workflows.further_data import with_further_training
 from bench.workflows.identity import training_identity
 from bench.workflows.publish import Origin, publish
 from bench.workflows.train import train, with_inherited_leaks
@@ -52,13 +53,16 @@ def _train_cascade(settings: CascadeSettings, dataset: Dataset, run: RunFolder, 
     alone = train(settings.first, dataset, command)
     detector, on_train = loader.load(first), run.predictions("proposals-train")
     say("Stage 2 of 2: the classifier, on the detector's hits and false alarms")
+    learnt = with_further_training(dataset, settings.first)
     if not on_train.exists():
-        detector.predict(dataset.split("train")).save(on_train)
+        detector.predict(learnt.split("train")).save(on_train)
     proposals = first.read_predictions() | {"train": Predictions.load(on_train)}
-    train(settings.second, _proposal_crops(dataset, proposals, settings.model), command)
+    train(settings.second, _proposal_crops(learnt, proposals, settings.model), command)
 
     dataset = with_inherited_leaks(with_inherited_leaks(dataset, settings.first), settings.second)
-    thresholds = _proposal_thresholds(detector.spec.counts_from(), proposals["val"], dataset)
+    thresholds = _proposal_thresholds(
+        float(detector.spec.thresholds().of(dataset.classes).min()), proposals["val"], dataset
+    )
 
     def cascade_from(threshold: float) -> TwoStage:
         arguments = TwoStageArguments(threshold, settings.model.margin, settings.model.classifier_weight)
@@ -73,7 +77,7 @@ def _train_cascade(settings: CascadeSettings, dataset: Dataset, run: RunFolder, 
     predictions["test"] = cascade.examine_all(proposals["test"], dataset.split("test"))
     dataset = dataset.noting(f"The classifier sees proposals from {chosen:.3f}, so mAP covers only those.")
     evaluation = _beside(alone.tested, evaluate(dataset, predictions, protocol))
-    write_json(run.spec, msgspec.structs.replace(cascade.spec, threshold=evaluation.metrics.tested["threshold"]))
+    write_json(run.spec, cascade.spec.with_thresholds(evaluation.metrics.tested.thresholds))
     stages = [stage.read_record().training for stage in (first, second)]
     name = f"{settings.model.name} of {stages[0].model} and {stages[1].model}"
     training = combined_training(stages, name, command, settings.recipe(), dataset=dataset.name)

@@ -3,6 +3,7 @@ defaults: [flips, _self_]
 
 name: cells
 stain: 0.5
+stain_by_part: 0.6
 gamma: 0.5
 blur: 2.0
 sharpen: 1.0

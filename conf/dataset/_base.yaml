@@ -9,6 +9,7 @@ sources: null # a table that names the dataset which each file was drawn from; t
 pattern: null # a regular expression on file names, such as (?P<patient>[^_]+)_
 domain: null # keep one lab or scanner
 crops: false # classify the labelled cells
+mosaic_box: null # lay crops of one cell together for a detector, with a box of this many pixels on each centre
 mpp: null # the images' µm per pixel; else as each TIFF states it
 tile_mpp: null # train and predict on tiles at this resolution, in place of whole images
 hit_radius: null # in µm: precision, recall and F1 then go by the distance of the centres

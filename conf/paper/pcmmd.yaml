@@ -5,6 +5,8 @@ defaults:
   - override /experiment: pcmmd_paper
   - _self_
 
+protocol:
+  version: 1 # one threshold for both classes, as in the paper
 paper:
   name: pcmmd
   title: "PCMMD: plasma cells for multiple myeloma diagnosis (Andrade et al. 2025)"

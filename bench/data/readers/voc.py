@@ -28,7 +28,7 @@ def read(path: Path, layout: Layout, settings: DatasetSettings) -> Dataset:
     index = NameIndex(list(map(layout.id_of, layout.all_images)), map(layout.id_of, files))
     labelled: dict[Path, Path] = {}
     for file in files:
-        annotation = _parse(file)
+        annotation = parse_xml(file)
         if annotation.tag != "annotation":
             collector.notes.append(f"{layout.id_of(file)} is no VOC annotation, and was passed over.")
             continue
@@ -64,7 +64,7 @@ def _listed_splits(files: list[Path], layout: Layout) -> dict[Path, list[str | N
     return splits
 
 
-def _parse(file: Path) -> ElementTree.Element:
+def parse_xml(file: Path) -> ElementTree.Element:
     try:
         annotation = ElementTree.fromstring(read_text(file).lstrip())
     except ElementTree.ParseError as error:

@@ -1,9 +1,9 @@
-"""From a batch of 8-bit pictures to what models take. It is a part of the exported graph."""
+"""From a batch of 8-bit pictures to what models take, and on from what they give. It is in the exported graph."""
 
 import torch
 from torch import Tensor
 
-from bench.core.model import Colour, Preprocessing
+from bench.core.model import Calibration, Colour, Preprocessing
 from bench.imaging.batching import PAD_COLOUR
 
 _GRID = 32  # the bare slide is looked for among 32×32 pixels
@@ -20,6 +20,10 @@ def as_input(pixels: Tensor, settings: Preprocessing) -> Tensor:
     if settings.lamp is None:
         return (pixels.float() / 255).permute(0, 3, 1, 2)
     return (pixels.float() * _levelling(pixels, settings.lamp)).clamp(max=1).permute(0, 3, 1, 2)
+
+
+def as_output(probabilities: Tensor, calibration: Calibration | None) -> Tensor:
+    return calibration.of(probabilities, probabilities.new_tensor) if calibration else probabilities
 
 
 def _standardised(images: Tensor) -> Tensor:

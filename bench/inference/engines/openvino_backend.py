@@ -44,6 +44,8 @@ def source_digest(spec: ModelSpec, weights: Path) -> str:
         digest.update(msgspec.json.encode(spec.preprocessing.lamp))
     if spec.preprocessing.frames_cell:
         digest.update(b"standardised")
+    if spec.calibration:
+        digest.update(msgspec.json.encode(spec.calibration))
     return digest.hexdigest()
 
 

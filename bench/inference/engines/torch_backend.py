@@ -16,7 +16,7 @@ from bench.core.model import ModelSpec
 from bench.core.predictions import Detections, Prediction
 from bench.inference.engines.devices import tune_process, usable_gpu
 from bench.inference.engines.feature_cache import FeatureCache
-from bench.inference.engines.model_input import as_input
+from bench.inference.engines.model_input import as_input, as_output
 from bench.runs.folder import RunFolder
 from zoo.base import Classifier, Detector, FittedClassifier, Model
 from zoo.registry import build, family_class
@@ -60,7 +60,7 @@ class TorchBackend:
             assert isinstance(model, Classifier)
             if self._cache and self._cache.is_used:
                 return list(self.from_features(self.features(batch)))
-            return list(model.predict(self._images(batch)).cpu().numpy())
+            return list(as_output(model.predict(self._images(batch)), self.spec.calibration).cpu().numpy())
 
     def features(self, batch: np.ndarray) -> np.ndarray:
         model = self.model.eval()
@@ -73,7 +73,8 @@ class TorchBackend:
         head: Any = self.model.head
         if features.shape[1] != len(head.mean):
             raise UserError(f"The model takes {len(head.mean)} features, not {features.shape[1]}.")
-        return head(torch.from_numpy(features).to(self.device)).softmax(dim=1).cpu().numpy()
+        probabilities = head(torch.from_numpy(features).to(self.device)).softmax(dim=1)
+        return as_output(probabilities, self.spec.calibration).cpu().numpy()
 
     def _images(self, batch: np.ndarray) -> torch.Tensor:
         return as_input(torch.from_numpy(batch).to(self.device), self.spec.preprocessing)

@@ -23,7 +23,7 @@ class Ensemble(Pipeline):
         return [stage for member in self.members for stage in member.stages()]
 
     def predict(self, samples: Sequence[Sample]) -> Predictions:
-        return vote_on_all(self.spec.classes, [member.predict(samples) for member in self.members])
+        return vote_on_all(self.spec, [member.predict(samples) for member in self.members])
 
     def find(self, photo: Photo, least_score: float = 0, part: SlidePart | None = None) -> Prediction:
         votes = [(member.spec.classes, member.find(photo, part=part)) for member in self.members]
@@ -34,11 +34,12 @@ class Ensemble(Pipeline):
         return np.asarray(vote(self.spec.classes, votes))
 
 
-def vote_on_all(classes: tuple[str, ...], members: Sequence[Predictions]) -> Predictions:
+def vote_on_all(spec: ModelSpec, members: Sequence[Predictions]) -> Predictions:
     images = {
-        name: vote(classes, [(member.classes, member.images[name]) for member in members]) for name in members[0].images
+        name: vote(spec.classes, [(member.classes, member.images[name]) for member in members])
+        for name in members[0].images
     }
-    return Predictions(members[0].task, classes, images)
+    return Predictions(spec.task, spec.classes, images).decided(spec.decision_weights)
 
 
 def vote(classes: Sequence[str], votes: Sequence[tuple[Sequence[str], Prediction]]) -> Prediction:

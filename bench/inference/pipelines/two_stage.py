@@ -10,7 +10,8 @@ from bench.core.errors import UserError
 from bench.core.geometry import squares_around
 from bench.core.model import ModelSpec, TwoStageArguments
 from bench.core.names import loose, positions_in
-from bench.core.predictions import SCORE_DECIMALS, Detections, Prediction, Predictions
+from bench.core.predictions import SCORE_DECIMALS, Detections, Prediction, Predictions, called
+from bench.core.protocol import Thresholds
 from bench.core.roles import Roles, class_named
 from bench.data.crops import MARGIN
 from bench.imaging.photo import Photo
@@ -74,7 +75,8 @@ class TwoStage(Pipeline):
         is_renamed = np.isin(found.classes, positions_in(proposed_classes, self.arguments.renamed))
         named = self._probabilities(found.xyxy[is_renamed], photo)
         classes, second = positions_in(self.spec.classes, proposed_classes)[found.classes], np.ones(len(is_renamed))
-        classes[is_renamed], second[is_renamed] = named.argmax(axis=1), named.max(axis=1)
+        classes[is_renamed] = calls = called(named, self.classifier.spec.decision_weights)
+        second[is_renamed] = named[np.arange(len(calls)), calls]
         probabilities = np.full((len(classes), named.shape[1]), np.nan)
         probabilities[is_renamed] = named
         return found._replace(classes=classes, probabilities=probabilities), second
@@ -94,12 +96,13 @@ def two_stage_spec(
     margin = _margin_of(classifier) if margin is None else margin
     if renamed:
         # A white cell counts once it is found, however unsure its name is.
-        arguments, threshold = TwoStageArguments(0, margin, 0, renamed), first.threshold
+        arguments, thresholds = TwoStageArguments(0, margin, 0, renamed), naming_thresholds(first, second, renamed)
         kept = [name for name in first.classes if name not in renamed and not _is_among(name, second.classes)]
         classes = (*second.classes, *kept)
     else:
-        arguments = TwoStageArguments(_PROPOSAL_SHARE * first.counts_from(), margin, 0.5)
-        threshold, classes = round((first.counts_from() * 0.5) ** 0.5, SCORE_DECIMALS), first.classes
+        lowest, classes = float(first.thresholds().of(first.classes).min()), first.classes
+        arguments = TwoStageArguments(_PROPOSAL_SHARE * lowest, margin, 0.5)
+        thresholds = Thresholds(round((lowest * 0.5) ** 0.5, SCORE_DECIMALS))
     inherited = {Roles(first.classes, first.roles)[name] for name in renamed}
     known = Roles(second.classes, second.roles)
     # Whatever a white cell is named, it stays one, unless the name's role is known to be another.
@@ -112,9 +115,17 @@ def two_stage_spec(
         family="",
         arguments=msgspec.to_builtins(arguments),
         classes=classes,
-        threshold=threshold,
         roles=first.roles | roles | second.roles,
-    )
+    ).with_thresholds(thresholds)
+
+
+def naming_thresholds(detector: ModelSpec, classifier: ModelSpec, renamed: Sequence[str]) -> Thresholds:
+    """A cell that is given a name keeps the threshold of what it was found as."""
+    found = detector.thresholds()
+    if not found.by_class:
+        return found
+    kept = {name: threshold for name, threshold in found.by_class.items() if name not in renamed}
+    return Thresholds(found.pooled, dict.fromkeys(classifier.classes, float(found.of(renamed).min())) | kept)
 
 
 def _renamed_classes(first: ModelSpec, second: ModelSpec, given: str | None) -> tuple[str, ...]:
