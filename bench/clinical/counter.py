@@ -8,10 +8,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bench.clinical.counts import Cell, PhotoResult, Results
+from bench.clinical.counts import Cell, PatientResult, PhotoResult, Results
 from bench.clinical.preparation import CHECKED_PHOTOS, PreparationCheck
-from bench.clinical.provenance import learnt_from, weak_classes, what_it_cannot_name
-from bench.clinical.tally import PhotoCount, Tally
+from bench.clinical.provenance import learnt_from, stored_errors, weak_classes, what_it_cannot_name
+from bench.clinical.tally import CountingRules, PhotoCount, Tally
+from bench.quality.judge import Verdict
 from bench.core.errors import UserError
 from bench.core.files import digest_of
 from bench.core.parallel import evenly, in_threads, thread_count
@@ -71,7 +72,17 @@ class CellCounter:
         self._check = PreparationCheck(pipeline) if qc else None
         is_capped = self.spec.task == "detection" and self.spec.preprocessing.kind == "whole_image"
         most_cells = int(0.95 * self.spec.limits.max_detections) if is_capped else None  # some boxes share a cell
-        self.tally = Tally(roles, self._check, most_cells, weak_classes(runs))
+        errors, why_none = stored_errors(runs, self.thresholds)
+        rules = CountingRules(
+            classes=self.classes,
+            stated_roles=roles.stated,
+            has_boxes=self.spec.task == "detection",
+            most_cells=most_cells,
+            weak_classes=weak_classes(runs),
+            errors=errors,
+            why_no_errors=why_none,
+        )
+        self.tally = Tally(rules)
         self.find_cells: Callable[[Photo, str], list[Cell]] = self.find_here  # `offload` puts its client here
 
     def digest(self) -> str:
@@ -97,11 +108,18 @@ class CellCounter:
         for photo in photos:
             if photo.patient is not None:
                 by_patient[photo.patient].append(photo)
-        patients = {name: self.tally(list(map(PhotoCount.of, results))) for name, results in by_patient.items()}
+        patients = {name: self.add_up(list(map(PhotoCount.of, results))) for name, results in by_patient.items()}
         for name, results in by_patient.items():
             for photo in results:
                 photo.copy_of = patients[name].copies.get(photo.name)
         return Results(photos, patients, [self.learnt_from, *notes])
+
+    def add_up(self, photos: Sequence[PhotoCount]) -> PatientResult:
+        return self.tally(photos, self.quality_of(photos)).result
+
+    def quality_of(self, photos: Sequence[PhotoCount]) -> Verdict | None:
+        observations = [photo.observation for photo in photos if photo.observation]
+        return self._check.verdict(observations) if self._check else None
 
     def stream(
         self, inputs: Sequence[Input], then: Callable[[Photo, PhotoResult], T] | None = None
@@ -141,7 +159,7 @@ class CellCounter:
             label = int(called(found, self.spec.decision_weights))
             return [Cell(self.classes[label], float(found[label]), None, self._by_class(found))]
         found = counted_cells(found, self._least_scores)
-        scores, boxes, cells = self.pipeline.confidence(found).tolist(), found.xyxy.tolist(), []
+        scores, boxes, cells = self.spec.confidence(found).tolist(), found.xyxy.tolist(), []
         for at, label in enumerate(found.classes):
             probabilities = None if found.probabilities is None else self._by_class(found.probabilities[at])
             cells.append(Cell(self.classes[label], scores[at], tuple(boxes[at]), probabilities))

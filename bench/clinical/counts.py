@@ -46,8 +46,9 @@ class PhotoResult:
 
 class Share(msgspec.Struct, frozen=True):
     count: int
-    share: float
-    interval: Interval  # Wilson's, at 95%
+    share: float  # corrected for the model's mistakes, where those are known
+    interval: Interval  # at 95%
+    raw_share: float
 
 
 class PatientResult(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,7 +59,10 @@ class PatientResult(msgspec.Struct, frozen=True, kw_only=True):
     counts: dict[str, int]
     marrow: PlasmaShare | None
     differential: dict[str, Share] | None
+    is_corrected: bool  # whether the shares and their intervals carry the model's mistakes
+    reviewed: int  # cells that a person has answered for
     quality: Verdict | None
+    warning: str | None  # why not to rely on it
     settled: bool  # nothing that is known speaks against the result
     doubts: list[str]
     advice: list[str]

@@ -194,7 +194,7 @@ class MitosisCounter:
                 f"No mitotic score: the counting circle holds {top.tissue_mm2:.2f} mm² of tissue, "
                 f"and a score takes {self.settings.least_tissue:g}."
             )
-        if quality and (warning := quality.warning()):
+        if quality and (warning := quality.warning("count")):
             doubts.append(warning)
         return doubts
 

@@ -18,6 +18,7 @@ from bench.quality.judge import PASS_MARK, Blame, RunJudge, Verdict
 from bench.quality.nuclei import FIELD_SIDE, cell_field, describe_nuclei, field_of
 from bench.quality.optics import field_blame, field_share, lamp_blame, pictures_in_report
 from bench.quality.reference import Reference
+from bench.quality.wording import word_for
 
 CHECKED_PHOTOS = 16  # of each patient
 _CHECKED_CELLS = 4  # of each of those, for a classifier that names them
@@ -56,6 +57,7 @@ class PreparationCheck:
         for at, judge in enumerate(self._judges):
             verdicts.append(judge([field for seen in observations if seen.nuclei[at:] for field in seen.nuclei[at]]))
         if blame := self._optics_blame(observations):
+            of_nuclei = [] if verdicts[0].accepted else verdicts[0].differences[:2]
             verdicts[0] = msgspec.structs.replace(
                 verdicts[0],
                 verdict="outside",
@@ -63,6 +65,7 @@ class PreparationCheck:
                 nearest=self._checks[0].reference.name,
                 quality=min(verdicts[0].quality or 1, round(PASS_MARK**blame.excess, 4)),
                 blamed=[blame, *verdicts[0].blamed[:2]],
+                differences=[word_for(blame.feature, blame.batch_median - blame.reference_median), *of_nuclei],
             )
         return min(verdicts, key=lambda verdict: (verdict.accepted, verdict.verdict != "outside"), default=None)
 

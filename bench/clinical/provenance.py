@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from bench.core.files import read_stored
+from bench.core.protocol import Thresholds
+from bench.scoring.error_rates import ErrorRates
 from bench.core.names import loose
 from bench.core.roles import Roles
 from bench.inference.pipelines.base import Pipeline
@@ -30,6 +33,15 @@ def what_it_cannot_name(roles: Roles) -> str:
     if not roles.leukocytes or names & _BLASTS:
         return ""
     return " It cannot name blasts or other abnormal cells: each of those is counted as one of its own classes."
+
+
+def stored_errors(runs: Sequence[RunFolder], thresholds: Thresholds) -> tuple[ErrorRates | None, str]:
+    """The model's mistakes in validation; or else why they are not known."""
+    if len(runs) > 1 or not runs[0].errors.exists():
+        return None, "the model's mistakes have not been measured"
+    if thresholds != runs[0].read_spec().thresholds():
+        return None, "the model's mistakes were measured at another threshold"
+    return read_stored(runs[0].errors, ErrorRates, "a cellbench record of errors"), ""
 
 
 def weak_classes(runs: Sequence[RunFolder]) -> list[str]:

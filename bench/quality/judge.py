@@ -10,6 +10,7 @@ import numpy as np
 from bench.core.errors import counted, some
 from bench.quality.nuclei import FEATURES, Scale
 from bench.quality.reference import Reference
+from bench.quality.wording import differences, listed
 
 Values = Sequence[np.ndarray]  # for each field, (nuclei, features)
 
@@ -46,22 +47,27 @@ class Verdict(msgspec.Struct, frozen=True):
     qualities: dict[str, float]  # by reference
     nuclei: int
     images: int
+    differences: list[str] = []  # from the nearest reference, such as "darker"
 
     def __str__(self) -> str:
         if self.quality is None:
-            return f"cannot tell, from {self.nuclei} nuclei; it takes {LEAST_BATCH_NUCLEI}"
-        causes = "" if self.accepted else f": {some(self.blamed)}"
+            return f"cannot tell: {self.reason}"
+        causes = "" if self.accepted else f": {self.reason}"
         return f"{'like' if self.accepted else 'outside'} {self.nearest} (quality {self.quality:.2f}){causes}"
 
-    def warning(self) -> str | None:
+    @property
+    def reason(self) -> str:
+        if self.verdict == "cannot tell":
+            found = f"{self.nuclei} of the {LEAST_BATCH_NUCLEI} nuclei that it takes"
+            return f"only {found} were found in {counted(self.images, 'image')}; they may be empty or out of focus"
+        return "" if self.accepted else listed(self.differences)
+
+    def warning(self, result: str, pictures: str = "photos") -> str | None:
         if self.accepted:
             return None
         if self.verdict == "cannot tell":
-            return f"The preparation could not be checked: {self.nuclei} nuclei of the {LEAST_BATCH_NUCLEI} needed."
-        return (
-            f"The nuclei of {counted(self.images, 'sampled image')} lie {self}. The model was not validated on such a "
-            "preparation, so don't rely on this result."
-        )
+            return f"The preparation could not be checked: {self.reason}."
+        return f"Don't rely on this {result}: the {pictures} are {self.reason} than those that the model knows."
 
 
 class Description(msgspec.Struct, frozen=True):
@@ -150,7 +156,8 @@ class Judge:
         qualities = {comparison.protocol.name: round(comparison.quality, 4) for comparison in comparisons}
         accepted, images = quality >= PASS_MARK, len(by_scale[nearest.scale])
         verdict: Literal["accepted", "outside"] = "accepted" if accepted else "outside"
-        return Verdict(verdict, accepted, nearest.name, round(quality, 4), blamed, qualities, len(nuclei), images)
+        words = [] if accepted else differences(excess, medians - nearest.median)
+        return Verdict(verdict, accepted, nearest.name, round(quality, 4), blamed, qualities, len(nuclei), images, words)
 
     def describe(self) -> dict[str, Description]:
         descriptions = {}

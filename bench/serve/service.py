@@ -162,7 +162,8 @@ def _tally(model: CellCounter, body: Counts) -> PatientResult:
         nuclei = [[np.reshape(field, (-1, len(FEATURES))) for field in fields] for fields in photo.nuclei]
         observation = Observation(nuclei, photo.lamp, photo.field_share) if at in checked else None
         counted.append(PhotoCount(f"photo {at + 1}", photo.counts, sketch=sketch, observation=observation))
-    return model.tally([*counted, *[PhotoCount("photo", {}, is_unreadable=True)] * body.missing], body.counts)
+    counted += [PhotoCount("photo", {}, is_unreadable=True)] * body.missing
+    return model.tally(counted, model.quality_of(counted), body.counts).result
 
 
 def _summary(patient: PatientResult, model: CellCounter) -> Summary:
@@ -180,7 +181,7 @@ def _summary(patient: PatientResult, model: CellCounter) -> Summary:
         counted=patient.counted,
         wanted=ENOUGH_CELLS,
         lines=lines,
-        warning=patient.quality.warning() if patient.quality and patient.quality.verdict == "outside" else None,
+        warning=patient.warning,
         learnt_from=model.learnt_from,
         result=msgspec.to_builtins(patient),
     )
