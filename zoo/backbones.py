@@ -14,6 +14,16 @@ from bench.core.errors import UserError
 from bench.core.model import Pretraining
 from zoo.hub import BackboneSpec
 
+_PAPERS = {  # by a part of the backbone's name; the first that fits
+    "dinov2": "DINOv2 (Oquab et al., arXiv:2304.07193)",
+    "vit_": "ViT (Dosovitskiy et al., arXiv:2010.11929)",
+    "resnet": "ResNet (He et al., arXiv:1512.03385)",
+    "mobilenetv2": "MobileNetV2 (Sandler et al., arXiv:1801.04381)",
+    "mobilenetv4": "MobileNetV4 (Qin et al., arXiv:2404.10518)",
+    "efficientnet_b": "EfficientNet (Tan and Le, arXiv:1905.11946)",
+    "convnext_": "ConvNeXt (Liu et al., arXiv:2201.03545)",
+}
+
 
 @contextmanager
 def fetching(weights: str, advice: str = "") -> Iterator[None]:
@@ -107,6 +117,8 @@ class TimmNetwork(nn.Module):
         self.network = _create(spec, pretrained, options)
         config: Any = self.network.pretrained_cfg
         self.normalise = Normalise(spec.mean or config["mean"], spec.std or config["std"])
+        papers = [paper for sign, paper in _PAPERS.items() if sign in spec.name]
+        self.citations = (*papers[:1], "timm (Wightman 2019)")
         self.pretraining = Pretraining()
         if isinstance(pretrained, str):
             self.pretraining = Pretraining(spec.data or "unknown data", Path(pretrained).name, spec.licence)
@@ -124,7 +136,10 @@ class TimmNetwork(nn.Module):
         parts = [part for child in self.network.children() for part in _stages_in(child)]
         return [parameters for part in parts if (parameters := list(part.parameters()))]
 
-    def forward(self, images: Tensor) -> Any:
+    def prepared(self, images: Tensor) -> Tensor:
         if self.only_size:
             images = nn.functional.interpolate(images, self.only_size, mode="bilinear")
-        return self.network(self.normalise(images))
+        return self.normalise(images)
+
+    def forward(self, images: Tensor) -> Any:
+        return self.network(self.prepared(images))

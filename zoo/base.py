@@ -28,6 +28,7 @@ class Model(nn.Module):
     runs_its_arguments: ClassVar[bool] = False  # if so, loading it needs trust=true
     exportable: ClassVar[bool] = True  # whether tracing its `predict` gives an ONNX graph
     static_loss: ClassVar[bool] = False  # whether `loss` keeps to fixed shapes and reads nothing back, and so compiles
+    citations: tuple[str, ...] = ()  # for a paper's methods
     pretraining = Pretraining()
 
     @classmethod
@@ -106,6 +107,10 @@ class Classifier(Model):
     def features(self, images: Tensor) -> Tensor:
         """One vector an image, from which it classifies."""
         raise UserError(f"{type(self).__name__} has no features to give.")
+
+    def explained_layer(self) -> tuple[nn.Module, nn.Module] | None:
+        """For heat maps: a network from images to logits, and its last layer whose output has places."""
+        return None
 
     def explain(self, pixels: np.ndarray) -> np.ndarray | None:
         """A picture of what the model sees in this 8-bit image, for the report."""

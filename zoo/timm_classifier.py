@@ -12,7 +12,29 @@ from zoo.hub import BackboneSpec, with_hub_config
 from zoo.shallow import Linear
 
 
+class _Tapped(nn.Module):
+    """A timm classifier whose feature map passes through a layer of its own, where it can be looked at."""
+
+    def __init__(self, backbone: TimmNetwork, head: nn.Module) -> None:
+        super().__init__()
+        self.backbone, self.head, self.tap = backbone, head, nn.Identity()
+        self.has_channels_last = getattr(backbone.network, "output_fmt", None) == "NHWC"
+
+    def forward(self, images: Tensor) -> Tensor:
+        network: Any = self.backbone.network
+        return self.head(network.forward_head(self.tap(network.forward_features(self.backbone.prepared(images)))))
+
+
 class _OnTimm(Classifier):
+    backbone: TimmNetwork
+    head: Any
+
+    def explained_layer(self) -> tuple[nn.Module, nn.Module]:
+        """After a transformer's last attention, the patches no longer matter to its class token."""
+        tapped, network = _Tapped(self.backbone, self.head), self.backbone.network
+        has_class_token = getattr(network, "cls_token", None) is not None and hasattr(network, "blocks")
+        return tapped, getattr(network.blocks[-1], "norm1", tapped.tap) if has_class_token else tapped.tap
+
     @classmethod
     def sized_arguments(cls, arguments: dict[str, Any], image_size: int) -> dict[str, Any]:
         arguments = with_hub_config(arguments)

@@ -130,6 +130,8 @@ def _anchors(sizes: Sequence[Sequence[float]], ratios: Sequence[float]) -> ancho
 
 
 class RetinaNet(_Anchored):
+    citations = ("RetinaNet (Lin et al., arXiv:1708.02002)",)
+
     def __init__(self, box_loss: str = "giou", **arguments: Any) -> None:
         super().__init__(**arguments)
         if box_loss not in ("giou", "l1"):
@@ -144,6 +146,8 @@ class RetinaNet(_Anchored):
 
 
 class FasterRcnn(_Anchored):
+    citations = ("Faster R-CNN (Ren et al., arXiv:1506.01497)",)
+
     @staticmethod
     def _around(pyramid: _FeaturePyramid, anchors: anchor_utils.AnchorGenerator, num_classes: int) -> nn.Module:
         # torchvision's default expects objects of 224 px; it would read every cell from the finest map.
@@ -163,6 +167,8 @@ class FasterRcnn(_Anchored):
 
 
 class Fcos(_TorchvisionDetector):
+    citations = ("FCOS (Tian et al., arXiv:1904.01355)",)
+
     def __init__(self, num_classes: int, pretrained: bool | str, backbone: Any, width: int) -> None:
         pyramid = _FeaturePyramid(backbone, pretrained, width)
         points = _anchors([[stride] for stride in PYRAMID_STRIDES], [1.0])

@@ -53,7 +53,7 @@ def train(invocation: Invocation) -> Result:
         else:
             dataset = split_dataset(dataset, settings.first.dataset, check_copies=True)
             metrics = train_model(settings, dataset, invocation.command_line)
-    return Result.of_scores(settings.out, metrics, invocation.composed.config["model"]["name"])
+    return Result.of_scores(settings.out, metrics, invocation.composed.config["model"]["name"], settings.first.metric)
 
 
 def test(invocation: Invocation) -> Result:
@@ -69,6 +69,16 @@ def combine(invocation: Invocation) -> Result:
 
     settings = invocation.settings(combine.CombineSettings)
     metrics = combine.combine(settings, invocation.command_line)
+    return Result.of_scores(settings.out, metrics, RunFolder(settings.out).read_spec().name)
+
+
+def adapt(invocation: Invocation) -> Result:
+    from bench.config.training import adapting_settings
+    from bench.runs.folder import RunFolder
+    from bench.workflows import adapt
+
+    settings = invocation.settings(adapt.AdaptSettings)
+    metrics = adapt.adapt(settings, adapting_settings(invocation), invocation.command_line)
     return Result.of_scores(settings.out, metrics, RunFolder(settings.out).read_spec().name)
 
 

@@ -32,8 +32,10 @@ class Result:
         self.document, self._figures = document, figures
 
     @staticmethod
-    def of_scores(path: str | None, metrics: Metrics, model: str) -> "Result":
-        return Result(path, metrics.as_stored(), scores_document(metrics, model), lambda: _figures(metrics, path))
+    def of_scores(path: str | None, metrics: Metrics, model: str, ranked_by: str | None = None) -> "Result":
+        return Result(
+            path, metrics.as_stored(), scores_document(metrics, model, ranked_by), lambda: _figures(metrics, path)
+        )
 
     @cached_property
     def predictions(self) -> dict[str, Predictions]:

@@ -43,9 +43,10 @@ def _launch(command: str, arguments: list[str], job: Job) -> None:
     """Calls `job` once, or once for each job of a sweep."""
     sweep, config_dir = Sweep(command), config_dir_in(arguments)
     failures: list[str] = []
+    is_search = "hydra/sweeper=optuna" in arguments
 
     @hydra.main(config_path=str(paths.CONF), config_name=command, version_base="1.3")
-    def enter(composed: DictConfig) -> None:
+    def enter(composed: DictConfig) -> Outcome:
         state = HydraConfig.get()
         overrides: Any = OmegaConf.to_container(state.overrides.task)
         is_sweeping, outcome = state.mode == RunMode.MULTIRUN, Outcome(overrides)
@@ -53,15 +54,17 @@ def _launch(command: str, arguments: list[str], job: Job) -> None:
         try:
             config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
             invocation = Invocation(command, overrides, config_dir, Composed(config, dict(state.runtime.choices)))
-            if is_sweeping and "out" in config:
+            if is_sweeping and not is_search and "out" in config:
                 outcome.out = str(Path(config["out"] or sweep.out, str(state.job.num)))
             outcome.results = job(replace(invocation, forced_out=outcome.out)) or {}
         except reported as error:
             # Raised from here, it would get a message of Hydra's before it, and hide the other jobs' outcomes.
             outcome.error = explain(error, command, overrides, config_dir)
-            failures.append(outcome.error)
-        if is_sweeping:
+            if not is_search:  # which goes on without that trial
+                failures.append(outcome.error)
+        if is_sweeping and not is_search:
             sweep.record(state.job.num, outcome)
+        return outcome
 
     is_sweep = bool({"-m", "--multirun"} & set(arguments))
     hydra_arguments = for_hydra([f"hydra.sweep.dir={sweep.folder.as_posix()}", *arguments] if is_sweep else arguments)
@@ -72,7 +75,7 @@ def _launch(command: str, arguments: list[str], job: Job) -> None:
         raise UserError("\n".join(failures))
 
 
-def _run(enter: Callable[[], None], arguments: list[str], sweep: Sweep) -> None:
+def _run(enter: Callable[[], object], arguments: list[str], sweep: Sweep) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra passes errors on, in place of printing their traceback
     typed, sys.argv = sys.argv, ["cellbench", *arguments]
     try:

@@ -10,16 +10,19 @@ from bench.core.errors import UserError
 
 COMMANDS = {
     "train": "dataset= model= augment= experiment=   train, test and report (the default)",
+    "search": "dataset= model= <key>=<range> trials=  find the best settings, with Optuna",
     "list": "                                       datasets, models, experiments and boards",
     "score": "predictions= truth= | dataset=         score any tool's output",
     "test": "run= dataset=                          a finished run on other data",
     "audit": "dataset= against=                      check data before training",
     "compare": "runs=[a,b]                             paired comparison of runs or board entries",
     "combine": "runs=[a,b,c] | detector= classifier=   an ensemble, or two stages, as one run",
+    "adapt": "run= dataset=                          fit a run to a few labels from your own lab",
     "submit": "run= name=                             add an entry to a leaderboard",
     "verify": "                                       recompute every leaderboard",
     "reproduce": "paper=                                 a paper's tables beside ours",
     "predict": "run= source=                           photos to cells and counts",
+    "review": "source=                                confirm or correct the cells of `predict` or `slide`",
     "export": "run=                                   the model as ONNX",
     "slide": "run= source=                           a whole slide's mitotic count and hotspots",
     "agreement": "source=                                statistics of a reader study",
@@ -69,9 +72,13 @@ def run(arguments: list[str]) -> int:
         if command == "list":  # it has no settings, so it spares Hydra's start
             module.show_choices(rest)
         else:
+            from bench.cli import search
             from bench.cli.launch import launch
 
-            launch(command, rest, module.job)
+            if command in ("train", "search") and (command == "search" or search.is_search(rest)):
+                launch("train", search.as_sweep(rest), search.job)
+            else:
+                launch(command, rest, module.job)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

@@ -4,8 +4,10 @@ from pathlib import Path
 
 from bench.api.result import Result
 from bench.cli.sweep import Row
+from bench.config.invocation import Invocation
 from bench.report.document import Document
 from bench.report.terminal import show
+from bench.scoring.ranking_metric import ranking_metric
 from bench.scoring.scorer import HEADLINE
 
 
@@ -13,8 +15,19 @@ def show_report(document: Document, out: str | Path | None) -> None:
     show(document, f"Report: {Path(out or '', 'report.html')}")
 
 
-def show_run(result: Result) -> Row:
+def show_run(result: Result, invocation: Invocation) -> Row:
     """Returns its row in a sweep's table."""
     show_report(result.document, result.path)
-    names, val, test = HEADLINE[result.metrics["task"]], result.metrics["val"] or {}, result.metrics["test"] or {}
-    return {f"val {names[0]}": val.get(names[0]), **{name: test.get(name) for name in names}}
+    metric, test = ranked_by(result, invocation), result.metrics["test"] or {}
+    return validation_row(result, metric) | {
+        name: test.get(name) for name in (metric, *HEADLINE[result.metrics["task"]])
+    }
+
+
+def ranked_by(result: Result, invocation: Invocation) -> str:
+    by_centres = (result.metrics["test"] or {}).get("hit_radius")
+    return ranking_metric(result.metrics["task"], by_centres, invocation.composed.config.get("metric"))
+
+
+def validation_row(result: Result, metric: str) -> Row:
+    return {f"val {metric}": (result.metrics["val"] or {}).get(metric)}

@@ -55,12 +55,19 @@ def _report(outcomes: list[Outcome], out: ResultsFolder, finished: list[str]) ->
             varied = [override.replace("'", "") for override in outcome.overrides if override not in shared]
             add([" ".join(varied), outcome.out, *map(outcome.results.get, columns), outcome.error])
             alike[" ".join(text for text in varied if not text.startswith(("seed=", "fold="))) or "all"].append(outcome)
-    rows = [[name, _done(jobs), *(_cell(jobs, key) for key in columns)] for name, jobs in alike.items()]
-    table = Table("Sweep", ["", "Jobs", *map(label, columns)], rows)
-    show(
-        Document("Sweep", ["± is the spread over seeds and folds."], tables=[table]),
-        f"Each job: {out.path / 'sweep.csv'}",
-    )
+    document, ranking = Document("Sweep", ["± is the spread over seeds and folds."]), columns[0]
+    validated = {name: statistics.mean(known) for name, jobs in alike.items() if (known := _known(jobs, ranking))}
+    names = list(alike)
+    if ranking.startswith("val ") and len(validated) > 1:
+        names.sort(key=lambda name: -validated.get(name, -1))
+        document.answer = [f"Best by {label(ranking).lower()}: {names[0]}"]
+    rows = [[name, _done(alike[name]), *(_cell(alike[name], key) for key in columns)] for name in names]
+    document.tables = [Table("Sweep", ["", "Jobs", *map(label, columns)], rows)]
+    show(document, f"Each job: {out.path / 'sweep.csv'}")
+
+
+def _known(jobs: list[Outcome], key: str) -> list[float]:
+    return [value for job in jobs if (value := job.results.get(key)) is not None]
 
 
 def _done(jobs: list[Outcome]) -> str:
@@ -69,7 +76,7 @@ def _done(jobs: list[Outcome]) -> str:
 
 
 def _cell(jobs: list[Outcome], key: str) -> str:
-    known = [value for job in jobs if (value := job.results.get(key)) is not None]
+    known = _known(jobs, key)
     if len(known) > 1:
         return f"{statistics.mean(known):.3f} ± {statistics.stdev(known):.3f}"
     return number(known[0] if known else None)

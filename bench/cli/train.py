@@ -7,4 +7,4 @@ from bench.config.invocation import Invocation
 
 
 def job(invocation: Invocation) -> Row:
-    return show_run(jobs.train(invocation))
+    return show_run(jobs.train(invocation), invocation)

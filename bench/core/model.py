@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
+import numpy as np
 
+from bench.core.predictions import SCORE_DECIMALS, Detections
 from bench.core.dataset import Task
 from bench.core.protocol import Protocol, Thresholds
 from bench.core.roles import Role
@@ -123,6 +125,12 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
             return Thresholds(chosen)
         pooled = Protocol().fixed_threshold if self.threshold is None else self.threshold
         return Thresholds(pooled, self.class_thresholds)
+
+    def confidence(self, found: Detections) -> np.ndarray:
+        """How sure it is that each box holds a cell of its class. A named cell's score says only that it is a cell."""
+        if self.kind == "two_stage" and self.arguments.get("renamed") and found.stages is not None:
+            return found.stages.prod(axis=1).round(SCORE_DECIMALS)
+        return found.scores
 
     def with_thresholds(self, thresholds: Thresholds | None) -> "ModelSpec":
         if thresholds is None:

@@ -21,9 +21,10 @@ class Found(NamedTuple):
 _TO_COCO = "Convert it to COCO JSON, which dataset=coco reads."
 _AS_PREDICTIONS = "`score predictions=` reads those; labels need a box around each point."
 _AS_TABLE = "Use dataset=csv; or, if it only names patients, give it as dataset.metadata=."
+MIDOG_POINTS = Found("MIDOG's points", _AS_PREDICTIONS)
 ANY_TABLE = Found("a table (CSV or Excel)", _AS_TABLE, ("csv",))
 _SIGNS = [  # endings, a pattern in the file's start, and what that shows
-    (".json", r'"Multiple points"|"points"\s*:\s*\[\s*{', Found("MIDOG's points", _AS_PREDICTIONS)),
+    (".json", r'"Multiple points"|"points"\s*:\s*\[\s*{\s*"(point|name|prob)', MIDOG_POINTS),
     (".json", r'"shapes"\s*:', Found("LabelMe's JSON", "Use dataset=labelme.", ("labelme",))),
     (".json", r'"from_name"\s*:', Found("Label Studio's own JSON", "Export as COCO or YOLO in its place.")),
     (".json", r'"_via_|"shape_attributes"', Found("VIA's JSON", "Export as COCO in its place.")),

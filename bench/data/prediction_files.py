@@ -96,7 +96,7 @@ class PredictionFile:
             if "coco" not in kind.readers:
                 raise UserError(
                     f"{self.path}: holds {kind.description}. Predictions must be {_EXPECTED}; a folder of YOLO's "
-                    "text files with confidences; or a cellbench predictions file."
+                    "text files with confidences; a CSV table; MIDOG's points; or a cellbench predictions file."
                 )
 
     def _read_folder(self) -> _Results:

@@ -45,7 +45,7 @@ class Study(NamedTuple):
 
 
 def read_study(file: Path) -> Study:
-    table, unused = read_table(file, _COLUMNS)
+    table, unused, _ = read_table(file, _COLUMNS)
     study = Study({}, {}, {}, {}, [f"Columns that were not used: {some(unused, 8)}."] if unused else [])
     columns = table[0][1].keys() if table else set()
     if not ({"slide", "reader"} <= columns and {"count", "score"} & columns):

@@ -8,24 +8,20 @@ from bench.core.files import csv_rows, write_bytes, write_text
 from bench.report import plots
 from bench.report.document import Captioned, Document, Table
 from bench.report.gallery import LEGEND, whole_image
-from bench.report.wording import data_name, label, number, seeds_cell, with_interval
+from bench.report.latex import latex
+from bench.report.wording import data_name, label, number, p_value, seeds_cell, with_interval
 from bench.scoring.comparison import Comparison, Contender
-from bench.scoring.scorer import HEADLINE
+from bench.scoring.scorer import WITH_INTERVALS
 
-FILES = (
-    "report.html",
-    "comparison.csv",
-    "comparison.tex",
-    "scores.svg",
-    "scores.pdf",
-    "differences.svg",
-    "differences.pdf",
-)
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "–": "--"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "\n": " "},
+_DOWNLOADS = {
+    "LaTeX table": "comparison.tex",
+    "CSV": "comparison.csv",
+    "Methods": "methods.txt",
+    "Scores as PDF": "scores.pdf",
+    "Differences as PDF": "differences.pdf",
 }
+FILES = ("report.html", *_DOWNLOADS.values(), "scores.svg", "differences.svg")
+_OF_A_CLASS = {"detection": ("ap50", "recall"), "classification": ("sensitivity", "precision")}
 
 
 def comparison_document(comparison: Comparison) -> Document:
@@ -33,17 +29,21 @@ def comparison_document(comparison: Comparison) -> Document:
     main, metrics = reference.scores.main_metric, reference.scores.metrics[0]
     scores = {model.name: (model.scores.mean(main), model.scores.interval(main)) for model in comparison.ranked()}
     gaps = {model.name: model.scores.minus(reference.scores, main) for model in others}
+    details = [*_class_tables(comparison), *(_breakdown_table(comparison, noun) for noun in ("domain", "group"))]
     document = Document(
         f"Comparison on {data_name(metrics.dataset, metrics.synthetic)}",
+        answer=_answer(comparison),
         lines=_method(comparison),
-        tables=[table for table in _tables(comparison) if table.rows],
+        tables=[_score_table(comparison), _difference_table(comparison)],
         figures={
             "scores": plots.intervals(scores, f"Test {label(main)}"),
-            "differences": plots.intervals(gaps, f"{label(main)} less that of {reference.name}", line=0),
+            "differences": plots.intervals(gaps, f"Difference in {label(main)}", line=0),
         },
         legend=LEGEND if metrics.task == "detection" else "",
         paired=True,
+        links=_DOWNLOADS,
     )
+    document.tables += [table for table in (*details, _settings_table(comparison)) if table.rows]
     try:
         for other in others:
             document.galleries[f"Where {reference.name} and {other.name} disagree most"] = _pairs(comparison, other)
@@ -54,53 +54,107 @@ def comparison_document(comparison: Comparison) -> Document:
 
 def comparison_rows(comparison: Comparison) -> list[dict[str, Any]]:
     """One for each model and metric."""
-    rows = []
+    rows, metrics = [], WITH_INTERVALS[comparison.reference.scores.task]
+    p_values = {metric: comparison.p_values(metric) for metric in metrics}
     for contender in comparison.ranked():
         scores = contender.scores
         described = {"name": contender.name, "model": contender.model, "seeds": len(scores.tests)}
-        for metric in HEADLINE[scores.task]:
+        for metric in metrics:
             low, high = scores.interval(metric) or (None, None)
             difference, bounds = scores.minus(comparison.reference.scores, metric)
             row = described | {"validation": scores.validation(), "metric": metric, "mean": scores.mean(metric)}
             row |= {"sd": scores.spread(metric), "low": low, "high": high, "difference": difference}
-            rows.append(row | dict(zip(("difference_low", "difference_high"), bounds or (None, None), strict=True)))
+            row |= dict(zip(("difference_low", "difference_high"), bounds or (None, None), strict=True))
+            rows.append(
+                row | dict(zip(("p", "p_holm"), p_values[metric].get(contender.name, (None, None)), strict=True))
+            )
     return rows
 
 
-def write_comparison(rows: list[dict[str, Any]], document: Document, folder: Path) -> None:
+def write_comparison(comparison: Comparison, rows: list[dict[str, Any]], document: Document, folder: Path) -> None:
     for name, figure in document.figures.items():
         for kind in ("svg", "pdf"):
             write_bytes(folder / f"{name}.{kind}", plots.render(figure, kind))
     with csv_rows(folder / "comparison.csv", list(rows[0])) as add:
         for row in rows:
             add(row.values())
-    write_text(folder / "comparison.tex", _latex(document.tables[0]))
+    write_text(folder / "comparison.tex", latex(_paper_panels(comparison)))
+    paragraphs = [f"{model.name}. {model.methods}" for model in comparison.contenders if model.methods]
+    write_text(folder / "methods.txt", "\n\n".join([*paragraphs, " ".join(document.lines)]) + "\n")
     write_text(folder / "report.html", document.html())
 
 
-def _tables(comparison: Comparison) -> list[Table]:
-    reference, *others = comparison.contenders
-    metrics, main = HEADLINE[reference.scores.task], reference.scores.main_metric
-    names, scores, caveats = [model.name for model in comparison.contenders], [], []
+def _metrics(comparison: Comparison) -> list[str]:
+    """The one that ranks comes first."""
+    scores = comparison.reference.scores
+    return list(dict.fromkeys([scores.main_metric, *WITH_INTERVALS[scores.task]]))
+
+
+def _answer(comparison: Comparison) -> list[str]:
+    leader, reference = comparison.ranked()[0], comparison.reference
+    main = reference.scores.main_metric
+    score = with_interval(leader.scores.mean(main), leader.scores.interval(main))
+    answer = [f"{leader.name} leads, with test {label(main)} {score}."]
+    corrected = comparison.p_values(main).get(leader.name, (None, None))[1]
+    if corrected is not None:
+        relation = "cannot be told from" if corrected >= 0.05 else f"is {_verdict(comparison, leader)} than"
+        answer.append(f"That {relation} {reference.name}'s (p {p_value(corrected, '= ')}).")
+    return answer
+
+
+def _score_table(comparison: Comparison) -> Table:
+    metrics, rows, caveats = _metrics(comparison), [], []
     for model in comparison.ranked():
         cells = [with_interval(model.scores.mean(metric), model.scores.interval(metric)) for metric in metrics]
-        seeds = seeds_cell(len(model.scores.tests), model.scores.spread(main))
-        scores.append([model.name, seeds, number(model.scores.validation()), *cells])
+        seeds = seeds_cell(len(model.scores.tests), model.scores.spread(metrics[0]))
+        rows.append([model.name, *cells, seeds, number(model.scores.validation())])
         caveats += [f"{model.name}: {caveat}" for caveat in model.scores.caveats]
-    paired = []
+    return Table("Test scores", ["", *map(label, metrics), "Seeds", f"Validation {label(metrics[0])}"], rows, caveats)
+
+
+def _difference_table(comparison: Comparison) -> Table:
+    reference, *others = comparison.contenders
+    metrics, rows = _metrics(comparison), []
+    p_values = comparison.p_values(metrics[0])
     for model in others:
-        cells = [with_interval(*model.scores.minus(reference.scores, metric)) for metric in metrics]
-        paired.append([model.name, _verdict(model, reference), *cells])
-    differing = [
-        [key, *("–" if value is None else str(value) for value in values)]
-        for key, values in comparison.differences().items()
-    ]
+        main, *rest = (with_interval(*model.scores.minus(reference.scores, metric)) for metric in metrics)
+        rows.append([model.name, _verdict(comparison, model), main, *map(p_value, p_values[model.name]), *rest])
+    header = ["", "Verdict", label(metrics[0]), "p", "p (Holm)", *map(label, metrics[1:])]
+    return Table(f"Paired difference from {reference.name}", header, rows)
+
+
+def _class_tables(comparison: Comparison) -> list[Table]:
+    models = comparison.ranked()
+    scores = [(model.scores.breakdown("class"), model.scores.class_intervals()) for model in models]
+    classes = [name for name, row in scores[0][0].items() if row["cells"]]
     return [
-        Table("Test scores", ["", "Seeds", f"Validation {label(main)}", *map(label, metrics)], scores, caveats),
-        Table(f"Paired difference from {reference.name}", ["", f"{label(main)} is", *map(label, metrics)], paired),
-        *(_breakdown_table(comparison, noun) for noun in ("domain", "group")),
-        Table("What else differs", ["", *names], differing),
+        Table(
+            f"{label(metric)} by class",
+            ["", *(model.name for model in models)],
+            [
+                [
+                    name,
+                    *(with_interval(means[name][metric], bounds.get(name, {}).get(metric)) for means, bounds in scores),
+                ]
+                for name in classes
+            ],
+        )
+        for metric in _OF_A_CLASS[comparison.reference.scores.task]
     ]
+
+
+def _paper_panels(comparison: Comparison) -> list[Table]:
+    """A column for each model."""
+    models, reference, metrics = comparison.ranked(), comparison.reference, _metrics(comparison)
+    header, scores, differences = ["", *(model.name for model in models)], [], []
+    for metric in metrics:
+        name, p_values = label(metric), comparison.p_values(metric)
+        scores.append([name, *(with_interval(it.scores.mean(metric), it.scores.interval(metric)) for it in models)])
+        gaps = ("–" if it is reference else with_interval(*it.scores.minus(reference.scores, metric)) for it in models)
+        differences.append([name, *gaps])
+        differences.append(["p (Holm)", *(p_value(p_values.get(it.name, (None, None))[1]) for it in models)])
+    panels = [Table("Test score [95% interval]", header, scores)]
+    return [*panels, Table(f"Paired difference from {reference.name}", header, differences), *_class_tables(comparison)]
 
 
 def _breakdown_table(comparison: Comparison, noun: str) -> Table:
@@ -111,13 +165,24 @@ def _breakdown_table(comparison: Comparison, noun: str) -> Table:
     return Table(f"{label(main)} by {noun}", ["", *columns], rows)
 
 
+def _settings_table(comparison: Comparison) -> Table:
+    rows = [
+        [key, *("–" if value is None else str(value) for value in values)]
+        for key, values in comparison.differences().items()
+    ]
+    return Table("What else differs", ["", *(model.name for model in comparison.contenders)], rows)
+
+
 def _method(comparison: Comparison) -> list[str]:
     resampling, seeds = comparison.reference.scores.resampling, comparison.over_seeds
     groups = counted(resampling.group_count, "patient" if resampling.unit == "group" else "image")
     if resampling.possible:
-        lines = [f"Brackets are 95% intervals from resampling {groups}; those of differences add the seeds' spread."]
+        lines = [
+            f"Brackets are 95% intervals from resampling {groups}; those of differences add the seeds' spread.",
+            "The p-values are two-sided, from the same paired resamples, with Holm's correction over the models.",
+        ]
     else:
-        lines = [f"No intervals: {groups} cannot give an honest one."]
+        lines = [f"No intervals or p-values: {groups} cannot give honest ones."]
     lines.append("Settings of one model are ranked on validation.")
     if seeds:
         mean, spread = number(seeds.mean(seeds.main_metric)), number(seeds.spread(seeds.main_metric))
@@ -125,13 +190,14 @@ def _method(comparison: Comparison) -> list[str]:
     return lines
 
 
-def _verdict(contender: Contender, reference: Contender) -> str:
-    _, interval = contender.scores.minus(reference.scores, reference.scores.main_metric)
-    if interval is None:
+def _verdict(comparison: Comparison, contender: Contender) -> str:
+    reference = comparison.reference.scores
+    corrected = comparison.p_values(reference.main_metric)[contender.name][1]
+    if corrected is None:
         return "not tested"
-    if interval[0] <= 0 <= interval[1]:
+    if corrected >= 0.05:
         return "cannot tell"
-    return "higher" if interval[0] > 0 else "lower"
+    return "higher" if (contender.scores.minus(reference, reference.main_metric)[0] or 0) > 0 else "lower"
 
 
 def _pairs(comparison: Comparison, other: Contender) -> list[Captioned]:
@@ -142,13 +208,3 @@ def _pairs(comparison: Comparison, other: Contender) -> list[Captioned]:
             pixels, caption = whole_image(records, image)
             pictures.append((pixels, f"{model.name}: {counted(records.errors_per_image()[image], 'error')}\n{caption}"))
     return pictures
-
-
-def _latex(table: Table) -> str:
-    escapes = str.maketrans(_LATEX)
-    header, *rows = (
-        " & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in (table.header, *table.rows)
-    )
-    begin = rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
-    lines = ["% Needs booktabs.", begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
-    return "\n".join(lines) + "\n"

@@ -1,7 +1,7 @@
 """A result as tables, figures and pictures: for a self-contained page, a notebook or the terminal."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,6 +18,16 @@ class Table(NamedTuple):
     rows: list[list[str]]
     caveats: Sequence[str] = ()  # shown right under it
     links: Mapping[str, str] = {}  # by a row's first cell
+    alarms: Collection[str] = ()  # cells with one of these texts stand out
+
+
+class Section(NamedTuple):
+    """A part of the page that is folded away until it is opened, or linked to."""
+
+    title: str
+    anchor: str
+    notes: list[str]
+    galleries: dict[str, list[Captioned]]
 
 
 @dataclass
@@ -35,6 +45,9 @@ class Document:
     facts_title: str = "Record"
     links: dict[str, str] = field(default_factory=dict)
     sortable: bool = False
+    warnings: list[str] = field(default_factory=list)  # first of all
+    answer: list[str] = field(default_factory=list)  # the result in a line or two, before any table
+    sections: list[Section] = field(default_factory=list)
 
     def html(self) -> str:
         return self._rendered("page.html")

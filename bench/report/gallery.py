@@ -1,6 +1,6 @@
 """Pictures of a model's mistakes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import cv2
@@ -8,11 +8,14 @@ import numpy as np
 
 from bench.core.dataset import Sample
 from bench.core.geometry import box_iou
-from bench.imaging.decode import decode
+from bench.imaging.decode import decode, scaled_size
 from bench.report.document import Captioned
 from bench.scoring.classification import ClassificationRecords
 from bench.scoring.detection import DetectionRecords
 from bench.scoring.scorer import Records
+from bench.scoring.suspects import Suspect
+
+Explain = Callable[[Sample, str, str], tuple[np.ndarray, np.ndarray] | None]  # as a pipeline's `heat_map`
 
 LABEL_COLOUR, PREDICTION_COLOUR, MISTAKE_COLOUR = (0, 150, 60), (255, 150, 0), (230, 0, 30)
 LEGEND = "Labels are green, predictions orange, and the mistake in a close-up red."
@@ -24,11 +27,11 @@ def picture(sample: Sample, long_side: int = _CLOSE_UP) -> np.ndarray:
     return decode([sample.image], long_side)[0]
 
 
-def mistakes(records: Records) -> dict[str, list[Captioned]]:
+def mistakes(records: Records, explain: Explain | None = None) -> dict[str, list[Captioned]]:
     if isinstance(records, ClassificationRecords):
         wrong = np.flatnonzero(records.true != records.predicted)
         worst = wrong[np.argsort(-records.confidence[wrong], kind="stable")][: 2 * _SHOWN]
-        return {"Most confident mistakes": [whole_image(records, at) for at in worst]}
+        return _with_heat_maps(records, worst, explain)
     cell_of, false_alarms, misses = records.errors()
     on_cell = np.flatnonzero(cell_of >= 0)
     confused = on_cell[records.matches.found.classes[on_cell] != records.matches.cells.classes[cell_of[on_cell]]]
@@ -37,6 +40,41 @@ def mistakes(records: Records) -> dict[str, list[Captioned]]:
         "Most confident false alarms": _detections(records, false_alarms, cell_of),
         "Most confident wrong classes": _detections(records, confused, cell_of),
     }
+
+
+def _with_heat_maps(records: ClassificationRecords, wrong: np.ndarray, explain: Explain | None) -> dict:
+    title, pictures = "Most confident mistakes", []
+    for at in wrong:
+        pixels, caption = whole_image(records, at)
+        called, true = records.classes[records.predicted[at]], records.classes[records.true[at]]
+        if explained := explain and explain(records.samples[at], called, true):
+            seen, heat = explained
+            size = scaled_size((seen.shape[1], seen.shape[0]), _CLOSE_UP)
+            seen, heat = cv2.resize(seen, size), cv2.resize(heat / max(heat.max(), 1e-9), size)
+            pixels = np.hstack([seen, heat_overlay(seen, heat)])
+            title = "Most confident mistakes, each beside a heat map of what spoke for the wrong class"
+        pictures.append((pixels, caption))
+    return {title: pictures}
+
+
+def heat_overlay(pixels: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """`level` runs from 0, which leaves the picture in grey, to 1, which is yellow."""
+    heat = cv2.applyColorMap((255 * level.clip(0, 1)).astype(np.uint8), cv2.COLORMAP_PLASMA)[..., ::-1]
+    opacity = np.minimum(0.6, 1.5 * level.clip(0, 1))[..., None]
+    return (opacity * heat + (1 - opacity) * pixels.mean(axis=2, keepdims=True)).astype(np.uint8)
+
+
+def suspect_pictures(records: Records, suspects: Sequence[Suspect]) -> list[Captioned]:
+    pictures = []
+    for suspect in suspects[: 2 * _SHOWN]:
+        caption = f"labelled {suspect.label}, seems {suspect.suggested} ({suspect.doubt:.2f})"
+        if isinstance(records, DetectionRecords):
+            pictures.append(_close_up(records, suspect.image, np.array(suspect.box), caption))
+        else:
+            pictures.append(
+                (picture(records.samples[suspect.image]), f"{caption}\n{records.samples[suspect.image].id}")
+            )
+    return pictures
 
 
 def example_pictures(records: Records, count: int = 6) -> list[Captioned]:

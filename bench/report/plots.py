@@ -45,16 +45,21 @@ def render(figure: Figure, kind: str = "svg") -> bytes:
     return file.getvalue()
 
 
-def new_axes(size: tuple[float, float] = (4.4, 3.2), **settings: Any) -> tuple[Figure, Axes]:
+def new_axes(size: tuple[float, float] = (4.4, 3.6), **settings: Any) -> tuple[Figure, Axes]:
     figure = Figure(figsize=size, layout="constrained")
     axes = figure.add_subplot()
     axes.set(**settings)
     return figure, axes
 
 
+def shortened(name: str, length: int = 34) -> str:
+    """In the middle, since long names tend to differ at their ends."""
+    return name if len(name) <= length else f"{name[: length // 3]}…{name[-2 * length // 3 :]}"
+
+
 def legend(axes: Axes) -> None:
     if 0 < len(axes.get_legend_handles_labels()[0]) <= _MOST_LEGEND_ROWS:
-        axes.legend()
+        axes.figure.legend(loc="outside lower center", ncols=2)  # type: ignore[attr-defined]
 
 
 def training_curves(rows: Sequence[dict[str, float]]) -> dict[str, Figure]:
@@ -143,7 +148,7 @@ def intervals(points: Mapping[str, tuple[float | None, Any]], xlabel: str, line:
         axes.plot(np.array([value], float), row, "o", color="C0")
     if line is not None:
         axes.axvline(line, color="grey", linestyle="--")
-    axes.set_yticks(range(len(points)), list(points))
+    axes.set_yticks(range(len(points)), list(map(shortened, points)))
     return figure
 
 

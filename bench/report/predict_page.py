@@ -103,7 +103,7 @@ def _title(roles: Roles) -> str:
 
 def _patient_notes(patient: PatientResult) -> list[str]:
     notes = [] if patient.settled else [f"{settledness(patient)}."]
-    if patient.quality and (warning := patient.quality.warning()):
+    if patient.quality and (warning := patient.quality.warning("count")):
         notes.append(warning)
     if patient.copies:
         pairs = some(f"{copy} of {original}" for copy, original in patient.copies.items())

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from bench.core.model import ModelSpec
 from bench.core.roles import Roles
 from bench.report import plots
-from bench.report.document import RESEARCH_ONLY, Captioned, Document
-from bench.report.gallery import LEGEND, example_pictures, mistakes
+from bench.report.document import RESEARCH_ONLY, Document
+from bench.report.gallery import LEGEND, Explain, example_pictures, mistakes
 from bench.report.scores_page import scores_document
 from bench.runs.record import RunRecord
 from bench.scoring.centres import CentreRecords
@@ -19,24 +19,23 @@ def run_document(
     spec: ModelSpec | None,
     evaluation: Evaluation,
     history: Sequence[dict[str, float]],
-    explanations: Sequence[Captioned],
+    explain: Explain | None,
 ) -> Document:
-    document = scores_document(evaluation.metrics, record.training.model)
+    ranked_by = None if record.training.members else record.training.settings.get("metric")
+    document = scores_document(evaluation.metrics, record.training.model, ranked_by)
     document.facts = _facts(record, spec)
     if evaluation.metrics.test:
-        _add_test(document, evaluation, record.training.model)
-    if explanations:
-        document.galleries["Segmentations: nucleus in yellow, cell in cyan"] = list(explanations)
+        _add_test(document, evaluation, record.training.model, explain)
     document.figures |= plots.training_curves(history)
     return document
 
 
-def _add_test(document: Document, evaluation: Evaluation, model: str) -> None:
+def _add_test(document: Document, evaluation: Evaluation, model: str, explain: Explain | None) -> None:
     scores, records = evaluation.metrics.tested, evaluation.records["test"]
     if "patient" in scores.breakdowns:
         document.notes.append(RESEARCH_ONLY)
     document.figures["Confusion matrix"] = plots.confusion(scores.confusion)
-    document.galleries = mistakes(records)
+    document.galleries = mistakes(records, explain)
     if isinstance(records, DetectionRecords):
         document.figures["Precision against recall"] = plots.precision_recall(records)
         document.figures["F1 against the threshold"] = plots.f1_curves(evaluation.records, scores["threshold"])

@@ -5,6 +5,7 @@ from bench.report.document import Document, Table
 from bench.report.wording import data_name, hit_rule, label, score_cell, with_interval
 from bench.scoring.bootstrap import MIN_GROUPS
 from bench.scoring.metrics import Metrics
+from bench.scoring.ranking_metric import ranking_metric
 from bench.scoring.scorer import HEADLINE, LAB_METRICS
 
 _THRESHOLD_SOURCES = {
@@ -17,10 +18,12 @@ _THRESHOLD_SOURCES = {
 _EXTRAS = (*LAB_METRICS, "auroc", "calibration_error", "one_vs_rest_accuracy", "iou_precision", "iou_recall", "iou_f1")
 
 
-def scores_document(metrics: Metrics, model: str) -> Document:
+def scores_document(metrics: Metrics, model: str, ranked_by: str | None = None) -> Document:
     document = Document(f"{model} on {data_name(metrics.dataset, metrics.synthetic)}", notes=list(metrics.notes))
     if metrics.test:
         document.lines, document.tables = method_lines(metrics), _tables(metrics)
+        metric = ranking_metric(metrics.task, metrics.test["hit_radius"], ranked_by)
+        document.answer = [f"Test {label(metric)}: {score_cell(metrics.test, metric)}"]
     return document
 
 
@@ -44,7 +47,7 @@ def method_lines(metrics: Metrics) -> list[str]:
 
 
 def _tables(metrics: Metrics) -> list[Table]:
-    test, columns = metrics.tested, metrics.splits
+    test, columns = metrics.tested, dict(reversed(metrics.splits.items()))
     if test.without_copies:
         columns["test without copies"] = test.without_copies
     names = [*HEADLINE[metrics.task], *(name for name in _EXTRAS if name in test.values)]

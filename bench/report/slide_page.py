@@ -13,6 +13,7 @@ from bench.imaging.decode import resize, scaled_size
 from bench.imaging.slide import Slide
 from bench.inference.searched import SearchedArea
 from bench.report.document import RESEARCH_ONLY, Document, Table
+from bench.report.gallery import heat_overlay
 from bench.report.wording import label, number
 
 _SIDE, _DENSITY_SIDE = 1100, 275
@@ -112,6 +113,4 @@ def _density_map(overview: np.ndarray, points: np.ndarray, slide: Slide) -> tupl
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)).astype(np.float32)
     within = cv2.filter2D(counts.astype(np.float32), -1, disc, borderType=cv2.BORDER_CONSTANT).round()
     level = cv2.resize(within / max(within.max(), 1), overview.shape[1::-1]).clip(0, 1)
-    heat = cv2.applyColorMap((255 * level).astype(np.uint8), cv2.COLORMAP_PLASMA)[..., ::-1]
-    opacity, grey = np.minimum(0.6, 2 * np.sqrt(level))[..., None], 128 + overview.mean(axis=2, keepdims=True) / 2
-    return (opacity * heat + (1 - opacity) * grey).astype(np.uint8), float(abs(within.max()))
+    return heat_overlay(128 + overview // 2, np.sqrt(level)), float(abs(within.max()))

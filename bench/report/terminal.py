@@ -30,6 +30,10 @@ def _console() -> Console:
 
 def _print(console: Console, document: Document, last_lines: tuple[str, ...]) -> None:
     console.print(f"\n{document.title}", style="bold")
+    for warning in document.warnings:
+        console.print(warning, style="bold red", soft_wrap=True)
+    for line in document.answer:
+        console.print(line, soft_wrap=True)
     for table in document.tables:
         if table.header[0] and len(document.tables) > 1:
             console.print(table.title, style="bold")
@@ -37,7 +41,8 @@ def _print(console: Console, document: Document, last_lines: tuple[str, ...]) ->
         for caveat in table.caveats:
             console.print(caveat, style="bold", soft_wrap=True)
         console.print()
-    for line in (*document.lines, *(f"Note: {note}" for note in document.notes), *last_lines):
+    notes = [*document.notes, *(f"{part.title}: {note}" for part in document.sections for note in part.notes)]
+    for line in (*document.lines, *(f"Note: {note}" for note in notes), *last_lines):
         console.print(line, soft_wrap=True)
 
 

@@ -26,6 +26,12 @@ def with_interval(value: float | None, interval: Sequence[float] | None) -> str:
     return f"{number(value)} [{interval[0]:.3f}, {interval[1]:.3f}]" if interval else number(value)
 
 
+def p_value(p: float | None, equals: str = "") -> str:
+    if p is None:
+        return "–"
+    return "< 0.001" if p < 0.001 else f"{equals}{p:.3f}"
+
+
 def score_cell(scores: SplitScores, metric: str) -> str:
     return with_interval(scores[metric], scores.interval(metric))
 

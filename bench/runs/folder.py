@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from bench.data.copies import Seen
 
 
+SEARCH_FILE, WINNER = "trials.json", "best"
+
+
 class RunFolder(JobFolder):
     def __init__(self, path: Path | str) -> None:
         super().__init__(path)
@@ -32,6 +35,7 @@ class RunFolder(JobFolder):
         self.graph = path / "model.onnx"
         self.precision_trial = path / "precision.json"
         self.reference = path / "reference.json"
+        self.errors = path / "errors.json"
         self.split = path / "split.json"
         self.history = path / "history.csv"
         self.report = path / "report.html"
@@ -41,7 +45,9 @@ class RunFolder(JobFolder):
 
     @staticmethod
     def of_finished(path: Path | str) -> "RunFolder":
-        run = RunFolder(run_path(path))
+        """A search's folder stands for its winner."""
+        path = run_path(path)
+        run = RunFolder(path / WINNER if (path / SEARCH_FILE).exists() else path)
         if not (run.finished and run.record.exists()):
             fix = "Run its command again to resume it." if run.holds_a_run else "Give the `out` of a run."
             raise UserError(f"{run.path}: is not a finished run. {fix}")
@@ -68,7 +74,7 @@ class RunFolder(JobFolder):
 
     def model_files(self) -> list[Path]:
         """What it takes to use it, less its members. In format 1, only the report shows the lamps."""
-        model = [self.spec, self.weights, self.graph, self.precision_trial, self.reference, self._seen]
+        model = [self.spec, self.weights, self.graph, self.precision_trial, self.reference, self.errors, self._seen]
         return [file for file in (*model, self.record, self.report, self.metrics) if file.exists()]
 
     @property
@@ -136,5 +142,6 @@ def finished_runs(paths: Iterable[Path | str]) -> list[RunFolder]:
     for path in paths:
         folder = RunFolder(path)
         inside = [child for child in sorted(folder.path.glob("*")) if RunFolder(child).holds_a_run]
-        runs += map(RunFolder.of_finished, [path] if folder.holds_a_run or not inside else inside)
+        is_one = folder.holds_a_run or (folder.path / SEARCH_FILE).exists() or not inside
+        runs += map(RunFolder.of_finished, [path] if is_one else inside)
     return runs

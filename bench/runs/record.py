@@ -33,6 +33,8 @@ class Training(msgspec.Struct, frozen=True):
     hardware: str
     settings: dict[str, Any]
     precision: str = "32-true"
+    optimiser: tuple[str, float] | None = None  # with its highest learning rate
+    citations: list[str] = []
     also: str | None = None  # a further dataset that it was trained on
     members: dict[str, "Training"] = {}  # of a run that `combine` made, by their folders
 

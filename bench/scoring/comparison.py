@@ -15,6 +15,7 @@ class Contender:
     model: str
     facts: dict[str, Any]  # all that may explain a difference
     scores: ModelScores
+    methods: str = ""
 
 
 @dataclass(frozen=True)

@@ -20,24 +20,27 @@ TOO_FEW_CELLS = f"fewer than {ENOUGH_CELLS} cells"
 class PlasmaShare(msgspec.Struct, frozen=True):
     plasma: int
     other: int
-    share: float | None
-    interval: Interval | None  # Wilson's, at 95%
+    share: float | None  # corrected for the model's mistakes, where those are known
+    interval: Interval | None  # at 95%
     call: str | None  # "diseased" from 10% up, else "normal"
     settled: bool
     doubts: list[str]  # why it is not
+    raw_share: float | None = None  # of the counts as they are
 
     @staticmethod
     def of(plasma: int, other: int) -> "PlasmaShare":
         total = plasma + other
         if not total:
             return PlasmaShare(0, 0, None, None, None, False, [TOO_FEW_CELLS])
-        interval, doubts = wilson(plasma / total, total), []
-        if total < ENOUGH_CELLS:
-            doubts.append(TOO_FEW_CELLS)
+        raw = plasma / total
+        return PlasmaShare(plasma, other, raw, None, "normal", False, [], raw).corrected(raw, wilson(raw, total))
+
+    def corrected(self, share: float, interval: Interval) -> "PlasmaShare":
+        doubts = [TOO_FEW_CELLS] if self.plasma + self.other < ENOUGH_CELLS else []
         if interval[0] < CALL_PERCENT / 100 <= interval[1]:
             doubts.append(f"the interval spans {CALL_PERCENT}%")
-        call = "diseased" if 100 * plasma >= CALL_PERCENT * total else "normal"
-        return PlasmaShare(plasma, other, plasma / total, interval, call, not doubts, doubts)
+        call = self.call and ("diseased" if round(100 * share, 9) >= CALL_PERCENT else "normal")
+        return PlasmaShare(self.plasma, self.other, share, interval, call, bool(call) and not doubts, doubts, self.raw_share)
 
     @staticmethod
     def of_counts(counts: Mapping[str, int], roles: Roles) -> "PlasmaShare":

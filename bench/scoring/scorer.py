@@ -73,7 +73,11 @@ def evaluate(
 
 
 def evaluate_folds(
-    dataset: Dataset, predictions: Predictions, protocol: Protocol, folds: Sequence[tuple[Sequence[str], Metrics]]
+    dataset: Dataset,
+    predictions: Predictions,
+    protocol: Protocol,
+    folds: Sequence[tuple[Sequence[str], Metrics]],
+    labs: Sequence[str] | None = None,
 ) -> Evaluation:
     """Pool out-of-fold predictions. Each fold comes as its test ids and its own metrics, and keeps its threshold."""
     of_image = {name: metrics.tested.thresholds for ids, metrics in folds for name in ids}
@@ -81,7 +85,8 @@ def evaluate_folds(
     evaluation = evaluate(dataset, {"test": predictions}, protocol, thresholds, "per fold")
     shown = [*WITH_INTERVALS[dataset.task], *(["threshold"] if dataset.task == "detection" else [])]
     per_fold: Breakdown = {
-        str(number): {"images": metrics.tested.images} | {name: metrics.tested[name] for name in shown}
+        f"{number}: {labs[number - 1]}" if labs else str(number): {"images": metrics.tested.images}
+        | {name: metrics.tested[name] for name in shown}
         for number, (_, metrics) in enumerate(folds, start=1)
     }
     means = {name: mean_of_known([metrics.val[name] for _, metrics in folds if metrics.val]) for name in shown}

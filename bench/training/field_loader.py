@@ -34,7 +34,7 @@ class FieldBatches(Batches):
         super().__init__(scaled, stored, augmenter, seed)
 
     def picture(self, index: int, key: BatchKey) -> tuple[Picture, np.random.Generator]:
-        rng, side = np.random.default_rng([self.seed, key.epoch, index, 1]), key.long_side * self.detail
+        rng, side = np.random.default_rng([self.seed, key.epoch, index, 1, key.number]), key.long_side * self.detail
         zooms = np.log(_USUAL_ZOOMS if rng.random() < _USUAL_SHARE else _ALL_ZOOMS)
         zoom = self.detail * math.exp(rng.uniform(*zooms)) / _STORED_ZOOM
         canvas, cells, alike = np.full((side, side, 3), PAD_COLOUR, np.uint8), [], self.of_source_of(index)

@@ -34,10 +34,13 @@ class BatchKey(NamedTuple):
     items: list[Any]  # what the plan drew: images' indices, or spots on them
     long_side: int
     mosaic: bool
+    number: int = 0  # within its epoch, so that an image which recurs there is augmented anew
 
 
 class BatchPlan:
     """Shuffles, and puts images of like shape together so that little is spent on padding."""
+
+    steps: int | None = None  # in an epoch, where that is not to follow from the data
 
     def __init__(
         self, samples: Sequence[Sample], batch_size: int, seed: int, fill_up: bool, shares: np.ndarray | None = None
@@ -47,7 +50,7 @@ class BatchPlan:
         self.batch_size, self.seed, self.fill_up, self.shares = batch_size, seed, fill_up, shares
 
     def __len__(self) -> int:
-        return math.ceil(len(self.shapes) / self.batch_size)
+        return self.steps or math.ceil(len(self.shapes) / self.batch_size)
 
     def batches(self, epoch: int) -> Iterator[list[Any]]:
         rng = np.random.default_rng([self.seed, epoch])
@@ -55,7 +58,8 @@ class BatchPlan:
         if self.shares is not None:
             order = drawn(self.shares, len(self) * self.batch_size, rng)
         elif self.fill_up:  # a short last batch would give BatchNorm poor statistics
-            order = np.resize(order, len(self) * self.batch_size)
+            passes = [order, *(rng.permutation(order) for _ in range(len(self) * self.batch_size // len(order)))]
+            order = np.concatenate(passes)[: len(self) * self.batch_size]
         order = order[np.argsort(self.shapes[order], kind="stable")]
         for start in rng.permutation(len(self)) * self.batch_size:
             yield order[start : start + self.batch_size].tolist()
@@ -108,7 +112,7 @@ class Batches(Dataset[Batch]):
 
     def picture(self, index: Any, key: BatchKey) -> tuple[Picture, np.random.Generator]:
         """Before augmentation, and the random stream to go on with."""
-        rng = np.random.default_rng([self.seed, key.epoch, index, 1])
+        rng = np.random.default_rng([self.seed, key.epoch, index, 1, key.number])
         picture = self._whole(index, key.long_side)
         if self.has_boxes and key.mosaic and rng.random() < self.augmenter.settings.mosaic:
             others = [self._whole(other, key.long_side) for other in rng.choice(self.of_source_of(index), 3)]
@@ -178,5 +182,5 @@ class Epochs:
     def _keys(self, first: int) -> Iterator[BatchKey]:
         for epoch in range(first, len(self.long_sides)):
             with_mosaic = epoch < _MOSAIC_SHARE * len(self.long_sides)
-            for items in self.plan.batches(epoch):
-                yield BatchKey(epoch, items[self.share], self.long_sides[epoch], with_mosaic)
+            for number, items in enumerate(self.plan.batches(epoch)):
+                yield BatchKey(epoch, items[self.share], self.long_sides[epoch], with_mosaic, number)

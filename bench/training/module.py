@@ -169,7 +169,7 @@ class Learner(LightningModule):
         settings = self.settings.trainer
         # A fused step unscales float16 gradients itself, which is too late for clipping them.
         fused = self.trainer.precision != "16-mixed"
-        optimizer = make_optimizer(self.model, settings, bool(self.spec.pretraining.source), fused)
+        optimizer = make_optimizer(self.model, settings, self.spec.pretraining, fused)
         if isinstance(optimizer, Muon) and self.trainer.precision == "bf16-mixed":
             optimizer.iteration_type = torch.bfloat16
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: lr_scale(step, self.total_steps, settings))

@@ -2,30 +2,38 @@
 
 import math
 
-import msgspec
 import torch
 from torch import nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from bench.core.model import Pretraining
 from bench.training.lora import LORA_PREFIX
 from bench.training.muon import Muon
 from bench.training.settings import TrainerSettings
 
 
-def make_optimizer(model: nn.Module, settings: TrainerSettings, pretrained: bool, fused: bool) -> torch.optim.Optimizer:
+def optimiser_of(settings: TrainerSettings, pretraining: Pretraining) -> tuple[str, float]:
+    """Its name and learning rate, with `auto` settled."""
+    if settings.optimizer != "auto":
+        return settings.optimizer, settings.lr
+    return ("adamw", settings.lr) if pretraining.source else ("muon", 2 * settings.lr)
+
+
+def make_optimizer(
+    model: nn.Module, settings: TrainerSettings, pretraining: Pretraining, fused: bool
+) -> torch.optim.Optimizer:
     """Biases and norms don't decay. A pretrained `backbone` has its own learning rate."""
-    if settings.optimizer == "auto" and not pretrained:
-        settings = msgspec.structs.replace(settings, optimizer="muon", lr=2 * settings.lr)
+    (kind, rate), pretrained = optimiser_of(settings, pretraining), bool(pretraining.source)
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
             is_pretrained = pretrained and "backbone" in name.split(".") and LORA_PREFIX not in name
-            lr = settings.lr * (settings.pretrained_lr_scale if is_pretrained else 1)
+            lr = rate * (settings.pretrained_lr_scale if is_pretrained else 1)
             groups.setdefault((lr, settings.weight_decay if parameter.ndim > 1 else 0), []).append(parameter)
     parameters = [{"params": members, "lr": lr, "weight_decay": decay} for (lr, decay), members in groups.items()]
-    if settings.optimizer == "sgd":
+    if kind == "sgd":
         return torch.optim.SGD(parameters, momentum=0.9, nesterov=True, fused=fused)
-    adam = {"adam": torch.optim.Adam, "muon": Muon}.get(settings.optimizer, torch.optim.AdamW)
+    adam = {"adam": torch.optim.Adam, "muon": Muon}.get(kind, torch.optim.AdamW)
     return adam(parameters, betas=(0.9, 0.99), fused=fused)
 
 

@@ -101,4 +101,5 @@ def choose_batch_size(chosen: int | None, image_size: int) -> int:
 
 
 def choose_epochs(settings: TrainerSettings, steps_per_epoch: int) -> int:
-    return settings.max_epochs or max(settings.min_epochs, min(_MOST_EPOCHS, round(settings.steps / steps_per_epoch)))
+    most = max(_MOST_EPOCHS, 6 * settings.min_epochs)
+    return settings.max_epochs or max(settings.min_epochs, min(most, round(settings.steps / steps_per_epoch)))

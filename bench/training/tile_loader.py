@@ -47,7 +47,7 @@ class TilePlan(BatchPlan):
             self.cell_shares /= self.cell_shares.sum()
 
     def __len__(self) -> int:
-        return math.ceil(self.settings.per_cell * len(self.cells) / self.batch_size)
+        return self.steps or math.ceil(self.settings.per_cell * len(self.cells) / self.batch_size)
 
     def batches(self, epoch: int) -> Iterator[list[Spot]]:
         rng, count = np.random.default_rng([self.seed, epoch]), len(self) * self.batch_size

@@ -23,7 +23,8 @@ from bench.runs.record import Training
 from bench.runs.specs import ensemble_spec
 from bench.scoring.metrics import Metrics
 from bench.scoring.scorer import Evaluation, evaluate
-from bench.workflows.publish import Origin, publish
+from bench.workflows.publish import Origin, publish, write_errors
+from bench.scoring.error_rates import as_counted
 
 Members = Mapping[str, RunFolder]  # by the names of their folders in the new run
 
@@ -60,6 +61,7 @@ def combine(settings: CombineSettings, command: str = "") -> Metrics:
         dataset, predictions, evaluation = _scored(run, members, settings)
         if evaluation.metrics.test:
             write_json(run.spec, spec.with_thresholds(evaluation.metrics.test.thresholds))
+            write_errors(run, dataset.validation(), as_counted(predictions["val"], run.read_spec()), dataset.classes)
         trainings = {name: member.read_record().training for name, member in members.items()}
         recipe = {"kind": spec.kind, **spec.arguments, **{name: part.settings for name, part in trainings.items()}}
         training = combined_training(list(trainings.values()), spec.name, command, recipe, members=trainings)

@@ -1,5 +1,6 @@
 """`compare`: runs or board entries side by side, on the same test images."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,17 +15,23 @@ from bench.core.protocol import Protocol
 from bench.data.splits import load_splits
 from bench.report.comparison_page import FILES, comparison_document, comparison_rows, write_comparison
 from bench.report.document import Document
+from bench.report.methods import methods_paragraph
 from bench.runs.board import Board, Entry
-from bench.runs.folder import RunFolder, finished_runs
+from bench.runs.folder import WINNER, RunFolder, finished_runs
 from bench.runs.labels import labels_of
 from bench.runs.results_folder import ResultsFolder
 from bench.scoring.comparison import Comparison, Contender
 from bench.scoring.paired import ModelScores
+from bench.scoring.ranking_metric import MetricName, ranking_metric
 from bench.scoring.scorer import Evaluation, evaluate, evaluate_folds
+
+_SAYS_NOTHING = re.compile(r"\d*|run|out|best|.*-\d{8}-\d{6}-[0-9a-f]{4}")
+_NAMED_KEYS = 2
 
 
 class CompareSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     runs: list[str] | str
+    metric: MetricName | None
     data_root: str
     protocol: Protocol
     out: str
@@ -39,22 +46,21 @@ class _Seed(NamedTuple):
     seed: int
     test_fingerprint: str
     evaluation: Evaluation
+    methods: str = ""
 
 
 def compare(settings: CompareSettings) -> tuple[list[dict[str, Any]], Document]:
     """The rows of `comparison.csv`, and the page."""
     out, reader = ResultsFolder(settings.out, "compare", FILES), _Reader(settings.data_root, settings.protocol)
     paths = [settings.runs] if isinstance(settings.runs, str) else settings.runs
-    comparison = _comparison(
-        [seed for path in paths for seed in reader.seeds(Path(path).expanduser())], settings.protocol
-    )
+    comparison = _comparison([seed for path in paths for seed in reader.seeds(Path(path).expanduser())], settings)
     rows, document = comparison_rows(comparison), comparison_document(comparison)
     with out.writing(rows) as folder:
-        write_comparison(rows, document, folder)
+        write_comparison(comparison, rows, document, folder)
     return rows, document
 
 
-def _comparison(seeds: list[_Seed], protocol: Protocol) -> Comparison:
+def _comparison(seeds: list[_Seed], settings: CompareSettings) -> Comparison:
     if len(seeds) < 2:
         raise UserError("`compare` needs at least two runs or entries, as in runs=[a,b].")
     if other := next((seed for seed in seeds if seed.test_fingerprint != seeds[0].test_fingerprint), None):
@@ -70,16 +76,32 @@ def _comparison(seeds: list[_Seed], protocol: Protocol) -> Comparison:
         by_settings[key].append(seed)
     only_seeds_differ = len(by_settings) == 1
     groups = [[seed] for seed in seeds] if only_seeds_differ else list(by_settings.values())
-    names, contenders = [group[0].name for group in groups], []
-    for number, group in enumerate(groups, start=1):
-        first = group[0]
-        name = first.name if names.count(first.name) == 1 else f"{first.name} ({number})"
+    metrics = seeds[0].evaluation.metrics
+    ranked_by = ranking_metric(metrics.task, metrics.tested["hit_radius"], settings.metric)
+
+    def scores_of(group: list[_Seed]) -> ModelScores:
+        return ModelScores([seed.evaluation for seed in group], settings.protocol, ranked_by)
+
+    firsts, contenders = [group[0] for group in groups], []
+    for name, first, group in zip(_names(firsts), firsts, groups, strict=True):
         facts = first.facts | {"seed": first.seed} if only_seeds_differ else first.facts
-        contenders.append(
-            Contender(name, first.model, facts, ModelScores([seed.evaluation for seed in group], protocol))
-        )
-    over_seeds = ModelScores([seed.evaluation for seed in seeds], protocol) if only_seeds_differ else None
-    return Comparison(contenders, over_seeds)
+        contenders.append(Contender(name, first.model, facts, scores_of(group), first.methods))
+    return Comparison(contenders, scores_of(seeds) if only_seeds_differ else None)
+
+
+def _names(seeds: list[_Seed]) -> list[str]:
+    """A folder's name, where it says something. Else the model's, with what sets it apart from its like."""
+    given, names = [seed.name for seed in seeds], []
+    for seed in seeds:
+        if given.count(seed.name) == 1 and not _SAYS_NOTHING.fullmatch(seed.name):
+            names.append(seed.name)
+            continue
+        alike = [other.facts | {"seed": other.seed} for other in seeds if other.model == seed.model]
+        own = seed.facts | {"seed": seed.seed}
+        keys = [key for key in own if len({str(facts.get(key)) for facts in alike}) > 1]
+        differences = " ".join(f"{key.rpartition('.')[2]}={own[key]}" for key in keys[:_NAMED_KEYS])
+        names.append(f"{seed.model} {differences}".strip())
+    return [name if names.count(name) == 1 else f"{name}, no. {at}" for at, name in enumerate(names, start=1)]
 
 
 class _Reader:
@@ -92,20 +114,25 @@ class _Reader:
     def seeds(self, path: Path) -> list[_Seed]:
         if (path / "entry.json").exists():
             return self._of_entry(Entry(path, Board(path.absolute().parents[1])))
-        return [self._of_run(run, path) for run in finished_runs([path])]
+        return list(map(self._of_run, finished_runs([path])))
 
     def _of_entry(self, entry: Entry) -> list[_Seed]:
         stored, stated, key = entry.stored, entry.stored.provenance, str(entry.board.path)
         if key not in self._labels:
             self._labels[key] = entry.board.labels(self.data_root)
         facts = _facts(stated.config, stated.pretraining, stated.trained_on) | {"origin": stated.origin}
-        evaluations = [evaluate(self._labels[key], found, self.protocol) for found in entry.predictions()]
+        protocol = self._protocol_of(stored.protocol_version)
+        evaluations = [evaluate(self._labels[key], found, protocol) for found in entry.predictions()]
         return [
             _Seed(stored.name, stated.model, facts, seed, stored.fingerprints["test"], evaluation)
             for seed, evaluation in zip(stored.seeds, evaluations, strict=True)
         ]
 
-    def _of_run(self, run: RunFolder, given: Path) -> _Seed:
+    def _protocol_of(self, version: int) -> Protocol:
+        """Each is scored at the thresholds that it works with."""
+        return msgspec.structs.replace(self.protocol, version=min(version, self.protocol.version))
+
+    def _of_run(self, run: RunFolder) -> _Seed:
         predictions, record, folds = run.read_predictions(), run.read_record(), load_splits(run.split)
         key, training = digest_of([record.fingerprints, record.source, folds]), record.training
         if key not in self._labels:
@@ -116,14 +143,15 @@ class _Reader:
             ]
             evaluation = evaluate_folds(self._labels[key], predictions["test"], self.protocol, per_fold)
         else:
-            frozen = None if "val" in predictions else run.read_metrics().tested["threshold"]
-            evaluation = evaluate(self._labels[key], predictions, self.protocol, frozen)
+            frozen = None if "val" in predictions else run.read_metrics().tested.thresholds
+            evaluation = evaluate(self._labels[key], predictions, self._protocol_of(record.protocol.version), frozen)
         facts = _facts({} if training.members else training.config(), training.other_data, training.dataset)
         facts["training data"] = record.fingerprints.get("train", "")[:8]
         if training.members:
             facts["members"] = digest_of(training.settings)[:8]
-        name = run.path.resolve().name if run.path == given else f"{training.model} ({given.name}/{run.path.name})"
-        return _Seed(name, training.model, facts, training.seed, record.fingerprints["test"], evaluation)
+        name = run.path.resolve().parent.name if run.path.name == WINNER else run.path.resolve().name
+        methods = methods_paragraph(record, run.read_metrics(), folds)
+        return _Seed(name, training.model, facts, training.seed, record.fingerprints["test"], evaluation, methods)
 
 
 def _facts(config: dict[str, Any], pretraining: str, trained_on: str | None) -> dict[str, Any]:

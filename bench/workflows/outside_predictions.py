@@ -12,7 +12,11 @@ from bench.core.errors import UserError
 from bench.core.names import positions_in
 from bench.core.parallel import evenly
 from bench.core.predictions import Predictions
+from bench.data.cell_table import TABLE_SUFFIXES
+from bench.data.foreign import MIDOG_POINTS, formats_in
+from bench.data.midog_points import read_midog_points
 from bench.data.prediction_files import Conventions, PredictionFile
+from bench.data.table_predictions import read_table_predictions
 from bench.scoring.matching import match
 
 _SAMPLED_IMAGES = 40
@@ -20,7 +24,12 @@ _GOOD_FIT, _LEAST_FIT, _TIMES_BETTER = 0.6, 0.2, 1.6  # shares of the cells that
 
 
 def read_outside_predictions(path: str, dataset: Dataset, split: str, conventions: Conventions) -> Predictions:
-    file = PredictionFile(Path(path).expanduser(), dataset, split)
+    location = Path(path).expanduser()
+    if location.suffix.lower() in TABLE_SUFFIXES:
+        return read_table_predictions(location, dataset, split)
+    if are_midog_points(path):
+        return read_midog_points(location, dataset, split)
+    file = PredictionFile(location, dataset, split)
     if file.ready:
         return file.ready
     if len(file.bboxes) and np.abs(file.bboxes).max() <= 1.5:
@@ -35,6 +44,10 @@ def read_outside_predictions(path: str, dataset: Dataset, split: str, convention
     if fit < _GOOD_FIT:
         _refuse_if_another_fits(file, conventions, sampled, fit)
     return predictions
+
+
+def are_midog_points(path: str) -> bool:
+    return MIDOG_POINTS in formats_in(Path(path).expanduser())
 
 
 def _refuse_if_another_fits(file: PredictionFile, given: Conventions, sampled: Sequence[Sample], fit: float) -> None:

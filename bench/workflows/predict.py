@@ -79,7 +79,7 @@ def count_cells(counter: CellCounter, listing: Listing, files: PredictionFiles, 
                 if result.error:
                     errors[result.name] = result.error
             if patient is not None:
-                patients[patient] = counter.tally(photos)
+                patients[patient] = counter.add_up(photos)
             files.add_counts(patient, photos, patients[patient].copies if patient is not None else {}, errors)
     out.inputs = [key for key, source in zip(out.inputs, sources, strict=True) if source.name not in errors]
     notes = [*list(errors.values())[:_NAMED_ERRORS], *listing.notes, *shared.notes()]

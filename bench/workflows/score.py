@@ -16,7 +16,7 @@ from bench.runs.results_folder import ResultsFolder
 from bench.scoring.caveats import outside_notes
 from bench.scoring.metrics import Metrics
 from bench.scoring.scorer import evaluate
-from bench.workflows.outside_predictions import read_outside_predictions
+from bench.workflows.outside_predictions import are_midog_points, read_outside_predictions
 
 
 class ScoreSettings(DataRoot, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -44,7 +44,9 @@ def score(settings: ScoreSettings) -> Metrics:
         if file
     }
     dataset = join_datasets(labels["test"], labels["val"]) if settings.val_truth else labels["test"]
-    evaluation = evaluate(dataset, predictions, settings.protocol, settings.threshold)
+    # The challenge counts every point that is named a mitosis.
+    is_decided = settings.threshold is None and not settings.val_predictions and are_midog_points(settings.predictions)
+    evaluation = evaluate(dataset, predictions, settings.protocol, 0.0 if is_decided else settings.threshold)
     metrics = evaluation.metrics.noting(*outside_notes(evaluation.records["test"]))
     write_scores(out, metrics)
     return metrics

@@ -51,11 +51,13 @@ def score_stored_run(settings: TestSettings, command: str = "") -> Metrics:
     with run.claim(identity | {"data": dataset.fingerprints(), "images": images_digest(dataset)}, settings):
         if run.finished:
             return run.read_metrics()
-        found = Loader(settings.trust, keeps_features=True).load(trained).predict(dataset.samples)
+        pipeline = Loader(settings.trust, keeps_features=True).load(trained)
+        found = pipeline.predict(dataset.samples)
         predictions = {"test": map_predictions(found, class_map) if class_map else found}
         thresholds = map_thresholds(spec.thresholds(), class_map)
         evaluation = evaluate(dataset, predictions, settings.protocol, thresholds, "frozen")
-        publish(run, Origin(command, source, settings.protocol, training), dataset, predictions, evaluation)
+        origin = Origin(command, source, settings.protocol, training)
+        publish(run, origin, dataset, predictions, evaluation, explain=pipeline.heat_map)
         return evaluation.metrics
 
 

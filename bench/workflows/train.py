@@ -26,6 +26,7 @@ from bench.scoring.scorer import Evaluation, evaluate
 from bench.training.core_sharing import restoring_threads
 from bench.training.hardware import device_of
 from bench.training.loop import Fitted, fit
+from bench.training.optimise import optimiser_of
 from bench.training.preparation import check_task, check_trainable, choose_geometry, make_model
 from bench.training.settings import TrainSettings
 from bench.training.tracking import tracking
@@ -33,10 +34,12 @@ from bench.workflows.calibrate import as_calibrated, calibrated
 from bench.workflows.deploy import make_deployable
 from bench.workflows.further_data import with_further_training
 from bench.workflows.identity import training_identity
-from bench.workflows.publish import Origin, publish
-from zoo.base import Classifier, Model
+from bench.workflows.publish import Origin, publish, write_errors
+from bench.scoring.error_rates import as_counted
+from zoo.base import Classifier, FittedClassifier, Model
 
 _EXPLAINED_PER_CLASS = 3
+_THOROUGH_STEPS = 5000
 
 
 def train(
@@ -96,6 +99,8 @@ def _train(
         f"{spec.name} at {spec.preprocessing.image_size} px on {describe_device(device)}. "
         f"Pretrained on: {spec.pretraining}."
     )
+    if device == "cuda" and not settings.trainer.max_epochs and settings.trainer.steps < _THOROUGH_STEPS:
+        say("This recipe is short, to suit a CPU. With this GPU, experiment=thorough trains for the best score.")
     say(f"{'Resuming' if run.last_checkpoint.exists() else 'Writing to'} out={run.path}")
     if spec.kind != "own_scale":  # an unreadable image is named now, not after the training
         Preprocessor(spec.preprocessing, spec.task).cache.fill(sample.image for sample in dataset.samples)
@@ -114,10 +119,12 @@ def _train(
     write_json(run.spec, spec)
     if settings.deployable:
         evaluation = evaluation.noting(*make_deployable(run, spec, learnt, predictions["val"]))
+    write_errors(run, dataset.validation(), as_counted(predictions["val"], spec), dataset.classes)
     run.write_seen(_seen(learnt, settings))
     training = _training_record(settings, dataset, spec, model, fitted, command)
     origin = Origin(command, settings, settings.protocol, training)
-    publish(run, origin, dataset, predictions, evaluation, fitted.history.rows, _explanations(model, spec, dataset))
+    galleries, history = _segmentations(model, spec, dataset), fitted.history.rows
+    publish(run, origin, dataset, predictions, evaluation, history, galleries, explain=pipeline.heat_map)
     return evaluation
 
 
@@ -162,6 +169,8 @@ def _training_record(
         hardware=describe_device(device_of(settings.trainer)),
         settings=settings.recipe() | {"batch_size": fitted.batch_size},
         precision=fitted.precision,
+        optimiser=None if isinstance(model, FittedClassifier) else optimiser_of(settings.trainer, spec.pretraining),
+        citations=list(dict.fromkeys(text for part in model.modules() for text in getattr(part, "citations", ()))),
     )
 
 
@@ -172,13 +181,13 @@ def _log_results(logger: Any, evaluation: Evaluation) -> None:
     logger.log_image("examples", list(pictures), caption=list(captions))
 
 
-def _explanations(model: Model, spec: ModelSpec, dataset: Dataset) -> list[Captioned]:
+def _segmentations(model: Model, spec: ModelSpec, dataset: Dataset) -> dict[str, list[Captioned]]:
     if not isinstance(model, Classifier):
-        return []
+        return {}
     preprocessor, pictures = Preprocessor(spec.preprocessing, spec.task), []
     for label, name in enumerate(dataset.classes):
         for sample in [sample for sample in dataset.split("test") if sample.label == label][:_EXPLAINED_PER_CLASS]:
             pixels = model.explain(preprocessor.of_file(sample.image).pixels)
             if pixels is not None:
                 pictures.append((pixels, f"{name}: {sample.id}"))
-    return pictures
+    return {"Segmentations: nucleus in yellow, cell in cyan": pictures} if pictures else {}

@@ -28,7 +28,8 @@ from bench.training.tile_loader import false_alarms
 from bench.workflows.combine import combined_training
 from bench.workflows.further_data import with_further_training
 from bench.workflows.identity import training_identity
-from bench.workflows.publish import Origin, publish
+from bench.workflows.publish import Origin, publish, write_errors
+from bench.scoring.error_rates import as_counted
 from bench.workflows.train import train, with_inherited_leaks
 
 _PROPOSAL_SHARES = (0.25, 0.5, 0.75, 1.0)  # of the detector's own threshold; validation picks among them
@@ -78,6 +79,7 @@ def _train_cascade(settings: CascadeSettings, dataset: Dataset, run: RunFolder, 
     dataset = dataset.noting(f"The classifier sees proposals from {chosen:.3f}, so mAP covers only those.")
     evaluation = _beside(alone.tested, evaluate(dataset, predictions, protocol))
     write_json(run.spec, cascade.spec.with_thresholds(evaluation.metrics.tested.thresholds))
+    write_errors(run, dataset.validation(), as_counted(predictions["val"], run.read_spec()), dataset.classes)
     stages = [stage.read_record().training for stage in (first, second)]
     name = f"{settings.model.name} of {stages[0].model} and {stages[1].model}"
     training = combined_training(stages, name, command, settings.recipe(), dataset=dataset.name)

@@ -6,10 +6,13 @@ defaults:
   - _self_
 
 dataset:
-  parts: [pbc_all, bccd_leukocytes]
+  parts: [pbc_all, txl_raabin, bccd_leukocytes]
+augment:
+  transforms:
+    Affine: {scale: [0.85, 1.9]}
 trainer:
   max_epochs: 6
   freeze: 2
   start_scale: 1.0
-  validations: 2
+  validations: 1
   ema: 0.998

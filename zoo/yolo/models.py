@@ -34,6 +34,7 @@ def _scale(name: str) -> tuple[Sequence[int], int]:
 
 class _Yolo(Detector):
     static_loss = True
+    citations = ("the design of YOLOv8 (Jocher et al. 2023)",)
 
     def __init__(
         self, backbone: Backbone | TimmPyramid | TransformerPyramid, num_classes: int, scale: str, nms_iou: float

@@ -16,6 +16,7 @@ from bench.core.model import ModelSpec
 from bench.core.predictions import Detections, Prediction
 from bench.inference.engines.devices import tune_process, usable_gpu
 from bench.inference.engines.feature_cache import FeatureCache
+from bench.inference.engines.heat_maps import heat_map
 from bench.inference.engines.model_input import as_input, as_output
 from bench.runs.folder import RunFolder
 from zoo.base import Classifier, Detector, FittedClassifier, Model
@@ -75,6 +76,12 @@ class TorchBackend:
             raise UserError(f"The model takes {len(head.mean)} features, not {features.shape[1]}.")
         probabilities = head(torch.from_numpy(features).to(self.device)).softmax(dim=1)
         return as_output(probabilities, self.spec.calibration).cpu().numpy()
+
+    def heat_map(self, batch: np.ndarray, called: int, true: int) -> np.ndarray | None:
+        model = self.model.eval()
+        assert isinstance(model, Classifier)
+        with full_precision(self.device):
+            return heat_map(model, self._images(batch), called, true)
 
     def _images(self, batch: np.ndarray) -> torch.Tensor:
         return as_input(torch.from_numpy(batch).to(self.device), self.spec.preprocessing)

@@ -51,9 +51,9 @@ class Pipeline(ABC):
         """A classifier's probabilities for each region."""
         raise UserError(f"{self.spec.name} is not a classifier.")
 
-    def confidence(self, found: Detections) -> np.ndarray:
-        """How sure it is that each box holds a cell of its class."""
-        return found.scores
+    def heat_map(self, sample: Sample, called: str, true: str) -> tuple[np.ndarray, np.ndarray] | None:
+        """What a classifier sees of the image, and its evidence there for the one class against the other."""
+        return None
 
     @property
     def splits_at_features(self) -> bool:

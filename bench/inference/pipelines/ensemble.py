@@ -29,6 +29,10 @@ class Ensemble(Pipeline):
         votes = [(member.spec.classes, member.find(photo, part=part)) for member in self.members]
         return vote(self.spec.classes, votes)
 
+    def heat_map(self, sample: Sample, called: str, true: str) -> tuple[np.ndarray, np.ndarray] | None:
+        """That of the first member which has one."""
+        return next(filter(None, (member.heat_map(sample, called, true) for member in self.members)), None)
+
     def classify(self, photo: Photo, regions: Sequence[Region]) -> np.ndarray:
         votes = [(member.spec.classes, member.classify(photo, regions)) for member in self.members]
         return np.asarray(vote(self.spec.classes, votes))

@@ -52,11 +52,6 @@ class TwoStage(Pipeline):
         hopeless = least_score ** (1 / (1 - weight)) if weight < 1 else 0
         return self._examine(self.detector.find(photo, hopeless, part), photo, hopeless)
 
-    def confidence(self, found: Detections) -> np.ndarray:
-        if self.arguments.renamed and found.stages is not None:
-            return found.stages.prod(axis=1).round(SCORE_DECIMALS)
-        return found.scores
-
     def _examine(self, proposed: Prediction, photo: Photo, least_score: float = 0) -> Detections:
         assert isinstance(proposed, Detections)
         found = proposed.where(proposed.scores >= max(self.arguments.proposal_threshold, least_score))

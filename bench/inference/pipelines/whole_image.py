@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
 from bench.core.dataset import Sample
+from bench.core.names import positions_in
 from bench.core.predictions import Prediction, rounded
 from bench.imaging.batching import stack
 from bench.imaging.decode import Region
@@ -36,6 +38,17 @@ class WholeImage(Predictor):
             crops = self.preprocessor.of_cells(photo, regions[start : start + _CROPS_AT_A_TIME])
             rows += map(rounded, self.run(crops))
         return np.array(rows).reshape(len(regions), len(self.spec.classes))
+
+    def heat_map(self, sample: Sample, called: str, true: str) -> tuple[np.ndarray, np.ndarray] | None:
+        labels, backend = positions_in(self.spec.classes, [called, true]).tolist(), self.backend
+        if min(labels) < 0 or not hasattr(backend, "heat_map"):
+            return None
+        pixels = self.preprocessor.of_file(sample.image).pixels
+        batch = stack([pixels], self.preprocessor.padded(pixels.shape[1::-1]))
+        heat = backend.heat_map(batch, *labels)
+        if heat is None:
+            return None
+        return pixels, cv2.resize(heat, batch.shape[2:0:-1])[: len(pixels), : pixels.shape[1]]
 
     @property
     def splits_at_features(self) -> bool:
