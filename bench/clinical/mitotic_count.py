@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 
 from bench.clinical.hotspots import Hotspot, HotspotSettings, find_hotspots
-from bench.clinical.provenance import learnt_from, weak_classes
+from bench.clinical.mitotic_range import HotspotCount
+from bench.clinical.provenance import learnt_from, stored_errors, weak_classes
 from bench.core.errors import UserError, some
 from bench.core.geometry import centres
 from bench.core.model import ModelSpec, Tiling
@@ -68,6 +69,8 @@ class SlideSummary(msgspec.Struct, frozen=True, kw_only=True):
     mitoses: int
     mitotic_count: int
     mitotic_score: int | None
+    count_range: tuple[int, int | None]  # at 95%, with the model's mistakes; open where its misses are unknown
+    possible_scores: list[int]
     cutoffs: tuple[float, float]
     hotspots: list[Hotspot]
     quality: Verdict | None
@@ -81,6 +84,13 @@ class SlideCount(NamedTuple):
     mitoses: Detections
     area: SearchedArea
     overview: np.ndarray
+    top: HotspotCount
+
+    def within(self, hotspot: Hotspot) -> Detections:
+        """The mitoses of its counting circle, least certain first."""
+        distances = np.linalg.norm(centres(self.mitoses.xyxy) - (hotspot.x, hotspot.y), axis=1)
+        nearest = np.argsort(distances, kind="stable")[: hotspot.count]
+        return self.mitoses.where(nearest[np.argsort(self.mitoses.scores[nearest], kind="stable")])
 
 
 class MitosisCounter:
@@ -96,6 +106,9 @@ class MitosisCounter:
         self.classes, self.counted_classes, self._doubts = spec.classes, *_counted_classes(spec, settings)
         if weak := [name for name in weak_classes([run]) if name in self.counted_classes]:
             self._doubts.append(f"In validation the model missed most of {some(weak)}, so this count is too low.")
+        self._errors = stored_errors([run], self.thresholds)[0]
+        if self.tiling.mpp != (spec.preprocessing.tiling or self.tiling).mpp:
+            self._errors = None  # they were measured at another resolution
         engine = engine_for(settings.engine, much_work=True)
         loader = Loader(
             settings.trust, engine, callers=thread_count(), tiling=self._tiling_for, precision=settings.precision
@@ -131,7 +144,8 @@ class MitosisCounter:
         found = counted_cells(found, self.thresholds.of(self.classes))
         found = found.where(np.isin(found.classes, positions_in(self.classes, self.counted_classes)))
         hotspots, quality = find_hotspots(centres(found.xyxy), area, self.settings), self._quality(slide, area)
-        doubts = self._all_doubts(hotspots[0], quality)
+        top = self._top_count(hotspots, quality)
+        possible = top.range_after()
         limits = {"the drawn region": regions, "the classifier's tumour": self.gate}
         searched = " and ".join(name for name, limit in limits.items() if limit)
         unlimited = [] if searched else ["All tissue was searched, not tumour alone. Limit it with region= or tumour=."]
@@ -148,14 +162,16 @@ class MitosisCounter:
             mitoses=len(found.scores),
             mitotic_count=hotspots[0].count,
             mitotic_score=hotspots[0].mitotic_score,
+            count_range=(possible.low, possible.high),
+            possible_scores=possible.scores,
             cutoffs=self.settings.cutoffs,
             hotspots=hotspots if len(found.scores) else [],
             quality=quality,
             learnt_from=learnt_from(self.detector),
-            settled=not doubts,
-            notes=[*unlimited, *doubts],
+            settled=not possible.doubts,
+            notes=[*unlimited, *possible.doubts],
         )
-        return SlideCount(summary, found, area, overview)
+        return SlideCount(summary, found, area, overview, top)
 
     def _tiling_for(self, spec: ModelSpec) -> Tiling:
         trained, side, overlap = spec.preprocessing.tiling, spec.preprocessing.image_size, self.settings.overlap
@@ -187,16 +203,24 @@ class MitosisCounter:
         fields = slide_fields(slide, self.reference.scale, count, area.spots())
         return RunJudge(self.reference)([field.values for field in in_threads(describe_nuclei, fields)])
 
-    def _all_doubts(self, top: Hotspot, quality: Verdict | None) -> list[str]:
-        doubts = list(self._doubts)
+    def _top_count(self, hotspots: list[Hotspot], quality: Verdict | None) -> HotspotCount:
+        top, doubts = hotspots[0], list(self._doubts)
         if top.mitotic_score is None:
             doubts.append(
                 f"No mitotic score: the counting circle holds {top.tissue_mm2:.2f} mm² of tissue, "
                 f"and a score takes {self.settings.least_tissue:g}."
             )
-        if quality and (warning := quality.warning("count")):
-            doubts.append(warning)
-        return doubts
+        warning = quality.warning("count", "slide's fields") if quality else None
+        return HotspotCount(
+            found=top.count,
+            mm2=top.tissue_mm2,
+            cutoffs=self.settings.cutoffs if top.mitotic_score else None,
+            classes=self.counted_classes,
+            errors=None if warning else self._errors,
+            next_score=max(filter(None, (spot.mitotic_score for spot in hotspots[1:])), default=None),
+            doubts=doubts,
+            warning=warning,
+        )
 
 
 def _counted_classes(spec: ModelSpec, settings: SlideSettings) -> tuple[list[str], list[str]]:

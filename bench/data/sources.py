@@ -22,7 +22,7 @@ _NOT_PHOTOS = re.compile(r"labels?|annotations?|masks?", re.IGNORECASE)
 _OUTPUT_MARKERS = {RECORDS_FOLDER, ".predict"}
 _OUTPUTS = {
     "overlays", "labels", "references", "report.html", "summary.json", "qc.json", "detections.csv", "classes.csv",
-    "counts.csv", "patients.csv", "routes.csv",
+    "counts.csv", "patients.csv", "routes.csv", "cells.jsonl", "counting.json",
 }  # fmt: skip
 
 

@@ -42,12 +42,10 @@ def slide_document(slide: Slide, count: SlideCount) -> Document:
         (density, f"Mitoses within 1 mm², from none (clear) to {peak:.0f} (yellow)"),
     ]
     for rank, hotspot in enumerate(summary.hotspots, start=1):
-        distances = np.linalg.norm(points - (hotspot.x, hotspot.y), axis=1)
-        near = np.flatnonzero(distances <= radius_of(COUNTING_MM2, slide.mpp))
-        shown = near[np.argsort(found.scores[near])][:_GALLERY]
-        document.galleries[f"Hotspot {rank}: {len(shown)} of its {hotspot.count}, least certain first"] = [
-            (slide.square(points[at, 0], points[at, 1], _CLOSE_UP_MICRONS, _CLOSE_UP), f"{found.scores[at]:.2f}")
-            for at in shown
+        shown = count.within(hotspot).where(slice(_GALLERY))
+        document.galleries[f"Hotspot {rank}: {len(shown.scores)} of its {hotspot.count}, least certain first"] = [
+            (slide.square(x, y, _CLOSE_UP_MICRONS, _CLOSE_UP), f"{score:.2f}")
+            for (x, y), score in zip(centres(shown.xyxy), shown.scores, strict=True)
         ]
     return document
 

@@ -68,11 +68,12 @@ def count_cells(counter: CellCounter, listing: Listing, files: PredictionFiles, 
 
     results = counter.stream(list(map(Input.of, sources)), while_decoded)
     progress = tqdm(results, "Predicting", len(sources), leave=False, unit="photo", delay=1, disable=None)
+    paths = (source.path for source in sources)
     with files.tables():
         for patient, of_patient in groupby(progress, key=lambda pair: pair[0].patient):
             photos = []
             for result, shown in of_patient:
-                files.add_cells(result)
+                files.add_cells(result, next(paths))
                 cells.add(result, shown or [])
                 shared.add(result)
                 photos.append(PhotoCount.of(result))

@@ -6,9 +6,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 import cv2
+import msgspec
 
 from bench.clinical.counter import CellCounter
 from bench.clinical.counts import PatientResult, PhotoResult
+from bench.clinical.stored_counts import CELLS, COUNTING, Counting, StoredPhoto
 from bench.clinical.tally import PhotoCount
 from bench.core.errors import UserError
 from bench.core.files import csv_rows, write_json, write_text
@@ -19,7 +21,7 @@ from bench.report.overlay import overlay
 LabelFormat = Literal["yolo", "coco"]
 
 SUMMARY_FORMAT = 1
-FILES = ("summary.json", "detections.csv", "classes.csv", "counts.csv", "patients.csv", "report.html")
+FILES = ("summary.json", "detections.csv", "classes.csv", "counts.csv", "patients.csv", "report.html", CELLS, COUNTING)
 
 
 class PredictionFiles:
@@ -58,10 +60,12 @@ class PredictionFiles:
             csv_rows(
                 self.folder / "counts.csv", ["file", "patient", *self.classes, "error", "copy_of"]
             ) as self._add_photo,
+            (self.folder / CELLS).open("wb") as self._stored_photos,
         ):
             yield
 
-    def add_cells(self, result: PhotoResult) -> None:
+    def add_cells(self, result: PhotoResult, path: Path) -> None:
+        self._stored_photos.write(msgspec.json.encode(StoredPhoto.of(result, path)) + b"\n")
         for cell in result.cells:
             self._add_cell([result.name, cell.label, cell.score, *(cell.box or ())])
         if self.labels and result.size:
@@ -94,6 +98,14 @@ class PredictionFiles:
             for row in rows:
                 add(value for _, value in row)
         write_text(self.folder / "report.html", document.html())
+        counting = Counting(
+            model=self.counter.spec.name,
+            digest=self.counter.digest(),
+            learnt_from=self.counter.learnt_from,
+            rules=self.counter.tally.rules,
+            quality={name: patient.quality for name, patient in patients.items()},
+        )
+        write_json(self.folder / COUNTING, counting, indent=-1)
         summary = {
             "format": SUMMARY_FORMAT,
             "model": self.counter.spec.name,

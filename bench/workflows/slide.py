@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from bench.clinical.counts import Cell
 from bench.clinical.hotspots import COUNTING_MM2, radius_of
 from bench.clinical.mitotic_count import MitosisCounter, SlideCount, SlideSettings, SlideSummary
+from bench.clinical.stored_counts import HOTSPOT, StoredHotspot, stored_path
 from bench.core.errors import UserError, say
 from bench.core.files import write_json, write_text
 from bench.data.layout import SLIDE_SUFFIXES, Layout
@@ -47,6 +49,7 @@ def _count_one(
             count = counter.count(slide, regions, log)
         document = slide_document(slide, count)
         write_json(folder.geojson, _geojson(count, counter.classes), indent=-1)
+        write_json(folder.path / HOTSPOT, _top_hotspot(slide, count, counter.classes), indent=-1)
         write_text(folder.report, document.html())
         write_json(folder.summary, count.summary)
     return count.summary, document
@@ -85,6 +88,19 @@ def _regions_of(settings: SlideSettings, source: Source, alone: bool) -> Regions
     elif not alone:
         raise UserError(f"region={path} fits one slide. For several, give a folder with <slide>.geojson for each.")
     return read_regions(path, settings.region_class)
+
+
+def _top_hotspot(slide: Slide, count: SlideCount, classes: tuple[str, ...]) -> StoredHotspot:
+    summary = count.summary
+    found = count.within(summary.hotspots[0]) if summary.hotspots else count.mitoses
+    rows = zip(found.classes, found.scores.tolist(), found.xyxy.tolist(), strict=True)
+    return StoredHotspot(
+        path=stored_path(slide.path),
+        mpp=slide.mpp,
+        learnt_from=summary.learnt_from,
+        mitoses=[Cell(classes[label], score, tuple(box)) for label, score, box in rows],
+        count=count.top,
+    )
 
 
 def _geojson(count: SlideCount, classes: tuple[str, ...]) -> dict[str, Any]:
