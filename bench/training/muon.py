@@ -36,24 +36,25 @@ class Muon(torch.optim.AdamW):
         return loss
 
     def _update(self, parameters: list[Tensor], lr: float, decay: float) -> None:
-        channels_last_shape = parameters[0].movedim(1, -1).shape
-        directions = parameters[0].new_empty((len(parameters), *channels_last_shape), dtype=self.iteration_type)
-        for direction, parameter in zip(directions, parameters, strict=True):
-            direction.copy_(self._look_ahead(parameter).movedim(1, -1))
+        """With the channels last, as the weights lie in memory. On a GPU, each call for one tensor is a delay."""
+        directions = torch.stack([gradient.movedim(1, -1) for gradient in self._look_ahead(parameters)])
         with torch.autocast(directions.device.type, enabled=False):
-            updates = _orthogonal(directions.flatten(2))
+            updates = _orthogonal(directions.flatten(2).to(self.iteration_type))
         step = lr * _ADAM_RMS * max(updates.shape[1:]) ** 0.5
-        for parameter, update in zip(parameters, updates.float(), strict=True):
-            parameter.mul_(1 - lr * decay).sub_(update.reshape(channels_last_shape).movedim(-1, 1), alpha=step)
+        torch._foreach_mul_(parameters, 1 - lr * decay)
+        torch._foreach_sub_(parameters, directions.copy_(updates.view_as(directions)).movedim(-1, 2).unbind(), alpha=step)
 
-    def _look_ahead(self, parameter: Tensor) -> Tensor:
-        """Nesterov's momentum. It takes the gradient away, so that AdamW passes over this parameter."""
-        state, gradient = self.state[parameter], parameter.grad
-        assert gradient is not None
-        parameter.grad = None
-        if not state:
-            state |= {"momentum": torch.zeros_like(parameter), "step": torch.zeros(())}
-        return gradient.lerp_(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
+    def _look_ahead(self, parameters: list[Tensor]) -> list[Tensor]:
+        """Nesterov's momentum. It takes the gradients away, so that AdamW passes over these parameters."""
+        gradients: list[Any] = [parameter.grad for parameter in parameters]
+        for parameter in parameters:
+            parameter.grad = None
+            if not self.state[parameter]:
+                self.state[parameter] |= {"momentum": torch.zeros_like(parameter), "step": torch.zeros(())}
+        momenta = [self.state[parameter]["momentum"] for parameter in parameters]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        torch._foreach_lerp_(gradients, momenta, _MOMENTUM)
+        return gradients
 
 
 def _orthogonal(matrices: Tensor) -> Tensor:
