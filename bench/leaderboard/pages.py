@@ -36,10 +36,11 @@ def write_pages(folder: Path) -> None:
 
 def _board_page(view: BoardView) -> str:
     definition = view.definition
-    commands = [f"    # {row.entry.name}\n    {' '.join(row.entry.provenance.command.split())}" for row in view.rows]
+    commands = [f"    # {row.entry.name}\n    {row.command}" for row in view.rows]
     return _joined(
         _GENERATED,
         f"# {_text(definition.title)}",
+        _text(view.answer),
         _text(definition.description),
         _text(view.credit),
         _text(view.method),

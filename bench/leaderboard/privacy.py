@@ -5,7 +5,7 @@ import shlex
 from pathlib import PureWindowsPath
 from typing import Any
 
-_DROPPED_KEYS = ("out", "data_root", "download", "logger", "trainer.workers")
+_DROPPED_KEYS = ("out", "data_root", "download", "logger", "deployable", "trainer.workers")
 _PATH_START = re.compile(r"(?<![\w.:/)\]])(?:~\w*/|\.\./|/(?=[^\s/]+/)|[A-Za-z]:[\\/]|\\\\)")
 
 

@@ -25,14 +25,15 @@ def write_site(boards: Path, site: Path) -> None:
 
 def _board_document(view: BoardView) -> Document:
     definition, tables = view.definition, view.tables()
-    leaks = Table("Known leaks", [""], [] if definition.known_leaks else [["None is known."]], definition.known_leaks)
     return Document(
         definition.title,
+        answer=[view.answer],
+        notes=definition.known_leaks,
         lines=[definition.description, view.credit, view.method, "Select a heading to sort."],
         tables=tables[:1],
         figures=_figures(view),
-        details=[*tables[1:], leaks],
-        facts={row.entry.name: row.entry.provenance.command for row in view.rows},
+        details=tables[1:],
+        facts={row.entry.name: row.command for row in view.rows},
         facts_title="Commands",
         links={"All boards": "../index.html"},
         sortable=True,

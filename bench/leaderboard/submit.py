@@ -27,6 +27,7 @@ from bench.report.wording import data_name
 from bench.runs.board import Board, Entry
 from bench.runs.board_formats import BoardFile, EntryFile, ImageList, Provenance, Standings, checked_name
 from bench.scoring.paired import ModelScores
+from bench.scoring.ranking_metric import ranking_metric
 
 
 def submit(settings: SubmitSettings) -> tuple[Entry, ModelScores]:
@@ -154,8 +155,9 @@ def _definition(
             opened, fingerprints=dataset.fingerprints(), known_leaks=[*opened.known_leaks, *leaks]
         )
     only_tests = not dataset.split("train")
-    ranked_by: Any = "f1" if dataset.task == "detection" and dataset.samples[0].radius else None
-    has_labs = len({sample.domain for sample in dataset.samples}) > 1
+    ranked_by: Any = ranking_metric(dataset.task, dataset.samples[0].radius)
+    if only_tests and len({sample.domain for sample in dataset.samples}) > 1 and ranked_by != "f1":
+        ranked_by = "lab_mean"
     return BoardFile(
         title=data_name(board.name, dataset.synthetic),
         task=dataset.task,
@@ -163,7 +165,7 @@ def _definition(
         trained_on=provenance.trained_on if only_tests else None,
         fingerprints=dataset.fingerprints(),
         protocol=Protocol(),
-        ranked_by="lab_mean" if only_tests and has_labs and not ranked_by else ranked_by,
+        ranked_by=None if ranked_by == "map50" else ranked_by,
         leaves_labs_out=leaves_labs_out,
         known_leaks=leaks,
     )

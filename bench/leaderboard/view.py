@@ -1,5 +1,6 @@
 """A board as its pages show it, in Markdown and on the site alike."""
 
+import re
 from typing import NamedTuple
 
 from bench.core.errors import UserError, counted
@@ -15,6 +16,7 @@ _SHOWN_METRICS = {  # by a board's task, or by what else it is ranked by
     "detection": ("map50", "map", "f1"),
     "classification": HEADLINE["classification"],
     "f1": ("f1", "precision", "recall", "map50"),
+    "balanced_accuracy": ("balanced_accuracy", "accuracy", "macro_f1"),
     "lab_mean": LAB_METRICS,
 }
 _OF_A_LAB = {"detection": "map50", "classification": "balanced_accuracy"}
@@ -31,6 +33,16 @@ class Row(NamedTuple):
 
     def cell(self, metric: str) -> str:
         return with_interval(self.score(metric).mean, self.score(metric).interval)
+
+    @property
+    def command(self) -> str:
+        """An entry stores that of its first seed."""
+        command, seeds = " ".join(self.entry.provenance.command.split()), ",".join(map(str, self.entry.seeds))
+        if len(self.entry.seeds) == 1:
+            return command
+        if "&&" in command:
+            return f"{command}  # for each of the seeds {seeds}"
+        return re.sub(r"(?<= )seed=\d+$", f"seed={seeds} -m", command)
 
 
 class BoardView:
@@ -55,6 +67,13 @@ class BoardView:
         return str(sum(row.rank.level_with_leader for row in self.rows[1:]))
 
     @property
+    def answer(self) -> str:
+        if not self.rows:
+            return "It has no entry yet."
+        leader = self.rows[0]
+        return f"{leader.entry.name} leads, with {label(self.main_metric)} {leader.cell(self.main_metric)}."
+
+    @property
     def method(self) -> str:
         definition = self.definition
         text = f"Ranked by test {label(self.main_metric)}, the mean over each entry's seeds."
@@ -73,7 +92,7 @@ class BoardView:
             chooser = "out-of-fold predictions give" if definition.out_of_fold else "validation gives"
             text += f" F1 is at {rule}, at the threshold that {chooser}."
         if not definition.fingerprints:
-            return f"{text} Protocol {definition.protocol.version}. It has no entry yet; the first one fixes its data."
+            return f"{text} Protocol {definition.protocol.version}. The first entry fixes its data."
         return f"{text} Protocol {definition.protocol.version}; test fingerprint {definition.fingerprints['test']}."
 
     def ranking(self) -> Table:
@@ -137,6 +156,6 @@ def overview(views: list[BoardView]) -> Table:
             continue
         leader = view.rows[0]
         score = f"{label(view.main_metric)} {leader.cell(view.main_metric)}"
-        rows.append([view.name, leader.entry.name, score, view.level_with_leader, str(len(view.rows))])
+        rows.append([view.name, score, leader.entry.name, view.level_with_leader, str(len(view.rows))])
         caveats += [f"{leader.entry.name} on {view.name}: {caveat}" for caveat in leader.rank.caveats]
-    return Table("Boards", ["Board", "Leader", "Test score", "Level with it", "Entries"], rows, caveats)
+    return Table("Boards", ["Board", "Best test score", "Leader", "Level with it", "Entries"], rows, caveats)

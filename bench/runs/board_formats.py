@@ -40,7 +40,7 @@ class BoardFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     trained_on: str | None = None  # for a board that tests models from another dataset
     fingerprints: dict[str, str]  # by split; with none yet, the first entry's data sets them
     protocol: Protocol
-    ranked_by: Literal["f1", "lab_mean"] | None = None  # in place of the task's main score
+    ranked_by: Literal["f1", "balanced_accuracy", "lab_mean"] | None = None  # in place of mAP50 or accuracy
     out_of_fold: bool = False  # validation is all training images, each predicted by a model that left it out
     leaves_labs_out: bool = False  # each lab is tested by a model that learnt from the others
     known_leaks: list[str] = []
