@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 from urllib.parse import quote, unquote_to_bytes
@@ -9,11 +10,11 @@ from urllib.parse import quote, unquote_to_bytes
 import msgspec
 import numpy as np
 
-from bench.clinical.counts import Cell, PhotoResult
+from bench.clinical.counts import Cell, PatientResult, PhotoResult
 from bench.clinical.mitotic_range import HotspotCount
 from bench.clinical.tally import CountingRules, PhotoCount
 from bench.core.errors import UserError
-from bench.core.files import decode_json, read_stored, read_text
+from bench.core.files import decode_json, read_stored
 from bench.quality.judge import Verdict
 
 CELLS, COUNTING, HOTSPOT = "cells.jsonl", "counting.json", "hotspot.json"
@@ -54,7 +55,11 @@ class Counting(msgspec.Struct, frozen=True, kw_only=True):
     digest: str
     learnt_from: str
     rules: CountingRules
-    quality: dict[str, Verdict | None]  # of every patient
+    patients: dict[str, PatientResult]  # before any review
+
+    @property
+    def quality(self) -> dict[str, Verdict | None]:
+        return {name: patient.quality for name, patient in self.patients.items()}
 
 
 class StoredCount(NamedTuple):
@@ -88,10 +93,15 @@ def read_count(folder: Path) -> StoredCount | StoredHotspot:
         if (folder / "summary.json").exists():
             raise UserError(f"{folder}: was counted by an older cellbench. Count again, into a new folder.")
         raise UserError(f"{folder}: holds no count. Give the out= of `predict` or `slide`.")
-    counting = read_stored(folder / COUNTING, Counting, "a cellbench count")
-    lines = enumerate(filter(None, read_text(folder / CELLS).split("\n")), start=1)
-    photos = [decode_json(line, StoredPhoto, Path(f"{folder / CELLS}, line {at}"), "a photo") for at, line in lines]
-    return StoredCount(counting, photos)
+    return StoredCount(read_stored(folder / COUNTING, Counting, "a cellbench count"), list(stored_photos(folder)))
+
+
+def stored_photos(folder: Path) -> Iterator[StoredPhoto]:
+    if not (folder / CELLS).is_file():
+        raise UserError(f"{folder}: lacks {CELLS}. Count again, into a new folder.")
+    with (folder / CELLS).open(encoding="utf-8", errors="replace") as lines:
+        for number, line in enumerate(lines, start=1):
+            yield decode_json(line, StoredPhoto, Path(f"{folder / CELLS}, photo {number}"), "a counted photo")
 
 
 def stored_path(path: Path) -> str:

@@ -4,6 +4,7 @@ import csv
 import functools
 import gzip
 import hashlib
+import io
 import json
 import os
 import uuid
@@ -196,12 +197,19 @@ def write_json(path: Path, content: object, indent: int = 1) -> None:
 
 @contextmanager
 def csv_rows(path: Path, header: Sequence[str]) -> Iterator[Callable[[Iterable[object]], object]]:
-    """A function that adds a row. Text that starts like a formula is marked, so that no spreadsheet runs it."""
-
-    def as_text(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
-
+    """A function that adds a row."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(as_text, header))
-        yield lambda row: writer.writerow(map(as_text, row))
+        writer.writerow(map(_as_text, header))
+        yield lambda row: writer.writerow(map(_as_text, row))
+
+
+def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in [header, *rows])
+    return text.getvalue().encode(errors="replace")
+
+
+def _as_text(cell: object) -> object:
+    """Text that starts like a formula is marked, so that no spreadsheet runs it."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell

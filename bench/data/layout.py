@@ -69,7 +69,7 @@ def walk(folder: Path, suffixes: Collection[str] | None = None, above: tuple[str
             entries = sorted((entry for entry in scan if not is_clutter(entry.name)), key=lambda entry: entry.name)
         subfolders = [entry for entry in entries if entry.is_dir()]
         if (folder / RECORDS_FOLDER).is_dir():  # a result of ours, whose pictures have boxes drawn on them
-            subfolders = [entry for entry in subfolders if entry.name != "overlays"]
+            subfolders = [entry for entry in subfolders if entry.name not in ("overlays", "corrections")]
     except OSError as error:
         raise UserError(f"{folder}: cannot be read ({error.strerror}). Mend its permissions, or move it.") from error
     for entry in entries:

@@ -15,6 +15,8 @@ from bench.data.layout import IMAGE_SUFFIXES, OTHER_PICTURE_SUFFIXES, SLIDE_SUFF
 PHOTO_SUFFIXES = IMAGE_SUFFIXES | OTHER_PICTURE_SUFFIXES
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 
+COPIES_MARKER = ".copies"  # in a folder of photos that `predict labels=` has copied
+
 _NO_ONES = re.compile(
     r"images?|imgs?|photos?|pictures?|dcim|camera|\d{3}(apple|andro|canon|media|nikon)", re.IGNORECASE
 )
@@ -22,7 +24,8 @@ _NOT_PHOTOS = re.compile(r"labels?|annotations?|masks?", re.IGNORECASE)
 _OUTPUT_MARKERS = {RECORDS_FOLDER, ".predict"}
 _OUTPUTS = {
     "overlays", "labels", "references", "report.html", "summary.json", "qc.json", "detections.csv", "classes.csv",
-    "counts.csv", "patients.csv", "routes.csv", "cells.jsonl", "counting.json",
+    "counts.csv", "patients.csv", "routes.csv", "cells.jsonl", "counting.json", "corrections", "data.yaml",
+    "reviewed.csv", "labels.csv",
 }  # fmt: skip
 
 
@@ -140,6 +143,8 @@ class _Scan:
             with os.scandir(path) as scan:
                 entries = {entry.name: entry for entry in scan}
             if "identity.json" in entries and "config.yaml" in entries:  # a run, in which all is ours
+                return _Folder(path, is_output=True)
+            if COPIES_MARKER in entries and above:
                 return _Folder(path, is_output=True)
             if _OUTPUT_MARKERS & entries.keys():
                 folder.is_output = True

@@ -71,6 +71,8 @@ def _in_labels_folder(image: Path) -> Path:
 
 def _label_file(image: Path, layout: Layout) -> Path | None:
     places = [_in_labels_folder(image), image.with_suffix(".txt")]
+    if image.is_relative_to(layout.root / "images"):  # a patient's folder in there may have its own `images`
+        places.append(layout.root / "labels" / image.relative_to(layout.root / "images").with_suffix(".txt"))
     if Path(image.stem).suffix.lower() not in IMAGE_SUFFIXES:
         places += [place.with_name(f"{image.name}.txt") for place in places]
     return next(filter(None, map(layout.existing, places)), None)

@@ -72,17 +72,19 @@ class ResultsFolder:
             raise UserError(f"{self._record_file}: names files outside its folder. Choose another out.")
         return record
 
-    def refuse_to_replace(self, names: Iterable[str]) -> None:
-        """Raises if any of these is there, and is not as this command left it."""
+    def foreign(self, names: Iterable[str]) -> list[str]:
+        """Those that are there, and are not as this command left them."""
         ours = self._earlier().files
         existing = [name for name in names if (self.path / name).exists()]
-        foreign = [
+        return [
             name
             for name in existing
             if (self.path / name).is_dir() or file_digest(self.path / name) not in ours.get(name, [])
         ]
-        if foreign:
-            whose = "may hold corrections" if foreign[0] in ours else f"`{self.command}` didn't write"
+
+    def refuse_to_replace(self, names: Iterable[str]) -> None:
+        if foreign := self.foreign(names):
+            whose = "may hold corrections" if foreign[0] in self._earlier().files else f"`{self.command}` didn't write"
             raise UserError(
                 f"out={self.path} holds {some(foreign)}, which {whose} and would be overwritten. Choose another."
             )

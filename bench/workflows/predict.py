@@ -14,12 +14,14 @@ from bench.clinical.loading import CounterSettings
 from bench.clinical.tally import PhotoCount
 from bench.core.errors import counted, some
 from bench.core.files import digest_of
+from bench.data.labelled_photos import LabelFormat
 from bench.data.sources import PHOTO_SUFFIXES, Listing, list_sources
 from bench.imaging.photo import Photo
 from bench.report.document import Document
 from bench.report.predict_page import LeastCertain, Shown, prediction_document
 from bench.runs.results_folder import ResultsFolder, input_key
-from bench.workflows.predict_files import FILES, LabelFormat, PredictionFiles
+from bench.workflows.predict_files import FILES, PredictionFiles, overlay_name
+from bench.workflows.predict_labels import LabelFiles
 
 _NAMED_ERRORS = 20
 
@@ -42,9 +44,9 @@ def predict(settings: PredictSettings) -> Counted:
     listing = list_sources(settings.source, PHOTO_SUFFIXES, "photo", out.path)
     counter = settings.load(len(listing.sources))
     with holding(out, counter, listing, settings.labels) as folder:
-        files = PredictionFiles(folder, counter, settings.labels, settings.overlays)
-        out.refuse_to_replace(files.names_for([source.name for source in listing.sources]))
-        return count_cells(counter, listing, files, out)
+        labels = LabelFiles(settings.labels, counter, listing.sources, out) if settings.labels else None
+        out.refuse_to_replace(overlay_name(source.name) for source in listing.sources if settings.overlays)
+        return count_cells(counter, listing, PredictionFiles(folder, counter, labels, settings.overlays), out)
 
 
 @contextmanager
@@ -84,6 +86,7 @@ def count_cells(counter: CellCounter, listing: Listing, files: PredictionFiles, 
             files.add_counts(patient, photos, patients[patient].copies if patient is not None else {}, errors)
     out.inputs = [key for key, source in zip(out.inputs, sources, strict=True) if source.name not in errors]
     notes = [*list(errors.values())[:_NAMED_ERRORS], *listing.notes, *shared.notes()]
+    notes += [files.labels.note()] if files.labels else []
     document = prediction_document(counter, patients, cells, notes)
     files.finish(patients, document)
     return Counted(document, list(errors), len(sources))
