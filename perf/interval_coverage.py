@@ -51,7 +51,7 @@ def coverage(simulate, patients, trials, resamples=400):
     for _ in range(trials):
         records = simulate(rng, patients)
         resampling, scores = Resampling(records.samples, resamples), records.scores()
-        for name, weighted in records.weighted(resampling.weights, resampling.group).items():
+        for name, weighted in records.weighted(resampling.weights, resampling.group).overall.items():
             ours = resampling.interval(scores[name], weighted, records.trials().get(name))
             held[name] += [
                 low <= truth[name] <= high for low, high in (ours, np.nanpercentile(weighted[1:], [2.5, 97.5]))

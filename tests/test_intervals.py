@@ -40,7 +40,7 @@ def test_weighted_scores_equal_scoring_the_resample_itself(patients, tolerance):
         drawn = np.repeat(np.arange(patients), weights[resampling.group].astype(int))
         found = [matches.found.where(matches.found_image == at) for at in drawn]
         exact = DetectionRecords([records.samples[at] for at in drawn], found, "ab", Protocol()).scores()
-        for name, values in weighted.items():
+        for name, values in weighted.overall.items():
             assert values[row] - values[0] == pytest.approx(exact[name] - whole[name], abs=tolerance)
 
 

@@ -23,17 +23,14 @@ _AS_PREDICTIONS = "`score predictions=` reads those; labels need a box around ea
 _AS_TABLE = "Use dataset=csv; or, if it only names patients, give it as dataset.metadata=."
 MIDOG_POINTS = Found("MIDOG's points", _AS_PREDICTIONS)
 ANY_TABLE = Found("a table (CSV or Excel)", _AS_TABLE, ("csv",))
+_COCO = Found("COCO JSON", "Use dataset=coco.", ("coco", "midog"))
 _SIGNS = [  # endings, a pattern in the file's start, and what that shows
     (".json", r'"Multiple points"|"points"\s*:\s*\[\s*{\s*"(point|name|prob)', MIDOG_POINTS),
     (".json", r'"shapes"\s*:', Found("LabelMe's JSON", "Use dataset=labelme.", ("labelme",))),
     (".json", r'"from_name"\s*:', Found("Label Studio's own JSON", "Export as COCO or YOLO in its place.")),
     (".json", r'"_via_|"shape_attributes"', Found("VIA's JSON", "Export as COCO in its place.")),
     (".json .geojson", r'"Feature(Collection)?"', Found("GeoJSON outlines", _TO_COCO)),
-    (
-        ".json",
-        r'"(images|annotations|categories|licenses)"',
-        Found("COCO JSON", "Use dataset=coco.", ("coco", "midog")),
-    ),
+    (".json", r'"(images|annotations|categories|licenses)"\s*:\s*\[', _COCO),
     (".xml", r"<annotations\b.*<(image|track|version)\b", Found("CVAT's own XML", "Use dataset=cvat.", ("cvat",))),
     (".xml", r"<(\w+:)?annotation\b", Found("Pascal VOC XML", "Use dataset=voc.", ("voc",))),
     (".txt", r"\A\W*\d+([ \t]+[\d.e-]+){4}", Found("YOLO's text files", "Use dataset=yolo.", ("yolo",))),

@@ -21,6 +21,7 @@ class Trials(NamedTuple):
 
     number: float
     is_share: bool = True  # else it is a mean of finer scores, which varies less than a share of hits would
+    overstated: float = 0  # the share of itself by which a sample's score tends to lie above the true one
 
     @staticmethod
     def over_classes(cells: np.ndarray, is_share: bool = True) -> "Trials":
@@ -69,7 +70,8 @@ class Resampling:
             high = min(1.0, max(high, value + half_width + lean))
         # Resamples of a flawless result are all flawless, which is no proof that the model is.
         unseen = wilson(0, trials.number)[1]
-        return round(min(low, value * (1 - unseen)), 4), round(max(high, value + (1 - value) * unseen), 4)
+        low = min(low * (1 - trials.overstated), value * (1 - unseen))
+        return round(low, 4), round(max(high, value + (1 - value) * unseen), 4)
 
     def half_width(self, weighted: np.ndarray) -> float | None:
         resampled = weighted[1:][~np.isnan(weighted[1:])]

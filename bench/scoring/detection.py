@@ -14,6 +14,8 @@ from bench.scoring.ratios import count_table, defined_mean, precision_recall_f1,
 
 RECALL_LEVELS = np.linspace(0, 1, 101)
 _RESAMPLED_CURVE_POINTS = 96
+# A small sample often reaches one recall level more than all patients would, since it lacks the rare hopeless cell.
+_AP_OVERSTATED = 1 / len(RECALL_LEVELS)
 _CELLS_FOR_A_THRESHOLD = 10  # in validation, for a class to get its own
 
 
@@ -147,14 +149,15 @@ class DetectionRecords:
     def trials(self) -> dict[str, Trials]:
         _, found, cells = self.counts().sum(axis=1)
         pooled = {"precision": found.sum(), "recall": cells.sum(), "f1": (found.sum() + cells.sum()) / 2}
-        by_class = Trials.over_classes(cells, is_share=False)
+        by_class = Trials(Trials.over_classes(cells).number, False, _AP_OVERSTATED)
         return {"map50": by_class, "map": by_class} | {name: Trials(float(count)) for name, count in pooled.items()}
 
     def class_trials(self, k: int) -> dict[str, Trials]:
         found = int((self.kept() & ~self.ignored)[self._of_class[k]].sum())
         cells = int((self.matches.cells.classes == k).sum())
         numbers = {"precision": found, "recall": cells, "f1": (found + cells) / 2}
-        return dict.fromkeys(("ap50", "ap"), Trials(cells, False)) | {name: Trials(numbers[name]) for name in numbers}
+        of_ap = Trials(cells, False, _AP_OVERSTATED)
+        return {"ap50": of_ap, "ap": of_ap} | {name: Trials(number) for name, number in numbers.items()}
 
     def weighted(self, weights: np.ndarray, group: np.ndarray) -> Resampled:
         """The scores for each row of `weights`, which says how often each group of images counts."""

@@ -40,7 +40,9 @@ class PlasmaShare(msgspec.Struct, frozen=True):
         if interval[0] < CALL_PERCENT / 100 <= interval[1]:
             doubts.append(f"the interval spans {CALL_PERCENT}%")
         call = self.call and ("diseased" if round(100 * share, 9) >= CALL_PERCENT else "normal")
-        return PlasmaShare(self.plasma, self.other, share, interval, call, bool(call) and not doubts, doubts, self.raw_share)
+        return PlasmaShare(
+            self.plasma, self.other, share, interval, call, bool(call) and not doubts, doubts, self.raw_share
+        )
 
     @staticmethod
     def of_counts(counts: Mapping[str, int], roles: Roles) -> "PlasmaShare":

@@ -1,5 +1,5 @@
 # Your own labels in whichever known format they are: dataset.path=…
-defaults: [_base, _self_]
+defaults: [csv, _self_]
 
 name: auto
 format: auto
