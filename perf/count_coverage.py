@@ -1,134 +1,221 @@
 """Whether a count's interval holds the true plasma share, and how many looks settle a call.
 
-python perf/count_coverage.py
+python perf/count_coverage.py                  # the PCMMD paper's errors, varied between patients
+python perf/count_coverage.py <run> <class>    # a run's own test predictions, with that class as the plasma cell
 
-The errors are the PCMMD paper's, and each patient's odds of each error are multiplied by a log-normal factor. Each
-study validates on ten new patients of 200 cells.
+Half of the patients have 1 to 10% of plasma cells, and half 10 to 45%.
 """
 
+import os
+import sys
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
 from bench.clinical.review import NOT_A_CELL, ShownCell
 from bench.clinical.tally import CountingRules, PhotoCount, Tally
-from bench.scoring.error_rates import UNSURE_SHARE, ErrorRates
-from bench.scoring.marrow import ENOUGH_CELLS, PlasmaShare
+from bench.core.files import read_stored
+from bench.runs.folder import RunFolder
+from bench.runs.labels import labels_of
+from bench.scoring.error_rates import UNSURE_SHARE, ErrorRates, as_counted, calls_and_misses, counted_records
+from bench.scoring.marrow import ENOUGH_CELLS, TOO_FEW_CELLS, PlasmaShare
 
-CLASSES = ["plasma_cell", "non_plasma_cell"]
-LABELS = [*CLASSES, NOT_A_CELL]
 PAPER = np.array([[381, 7, 71], [37, 1378, 152]])  # true by called; the last column is misses
-CELLS_IN_A_PHOTO = 20
-FOUND = 0.91  # calls for each true cell
+BARELY_TRAINED = np.array([[65, 20, 15], [28, 55, 17]])
 FALSE_ALARMS = 0.02  # for each cell; the paper gives none
+CELLS_IN_A_PHOTO = 20
 
 
-def patient(rng, share, cells, spread):
-    """The true class, the call and the confidence of each cell and false alarm. Class 2 is none."""
-    cells = round(cells / FOUND)
-    odds = PAPER * np.where(np.eye(2, 3), 1, np.exp(rng.normal(0, spread, PAPER.shape)))
-    true = (rng.random(cells) >= share).astype(int)
-    called = (rng.random((cells, 1)) > (odds / odds.sum(axis=1, keepdims=True)).cumsum(axis=1)[true]).sum(axis=1)
-    alarms = rng.choice(2, rng.poisson(FALSE_ALARMS * cells * np.exp(rng.normal(0, spread))), p=[0.2, 0.8])
-    true, called = np.append(true, np.full(len(alarms), 2)), np.append(called, alarms)
-    return true, called, np.where(true == called, rng.beta(6, 2, len(true)), rng.beta(3, 3, len(true))).round(5)
+class Cells(NamedTuple):
+    """Each cell and false alarm. The class after the last is none: a false alarm's truth, and a miss's call."""
+
+    true: np.ndarray
+    called: np.ndarray
+    scores: np.ndarray
+
+    def until(self, calls, none, rng):
+        """In a random order, as far as it takes for the model to count so many."""
+        order = rng.permutation(len(self.true))
+        order = order[: np.searchsorted(np.cumsum(self.called[order] != none), calls) + 1]
+        return Cells(*(column[order] for column in self))
+
+
+class Simulated:
+    """Each patient's odds of each error are multiplied by a log-normal factor."""
+
+    classes, plasma = ["plasma_cell", "non_plasma_cell"], 0
+
+    def __init__(self, table=PAPER, spread=0.3, is_measured=True):
+        self.table, self.spread, self.is_measured = table, spread, is_measured
+
+    def patient(self, rng, share, calls):
+        odds = self.table * np.where(np.eye(2, 3), 1, np.exp(rng.normal(0, self.spread, self.table.shape)))
+        true = (rng.random(3 * calls) >= share).astype(int)
+        bounds = (odds / odds.sum(axis=1, keepdims=True)).cumsum(axis=1)
+        called = (rng.random((len(true), 1)) > bounds[true]).sum(axis=1)
+        alarms = rng.choice(2, rng.poisson(FALSE_ALARMS * len(true) * np.exp(rng.normal(0, self.spread))), p=[0.2, 0.8])
+        true, called = np.append(true, np.full(len(alarms), 2)), np.append(called, alarms)
+        scores = np.where(true == called, rng.beta(6, 2, len(true)), rng.beta(3, 3, len(true))).round(5)
+        return Cells(true, called, scores).until(calls, 2, rng)
+
+    def tally(self, rng):
+        """After a new validation on ten patients of 200 cells."""
+        patients = [self.patient(rng, true_share(rng), 200) for _ in range(10)]
+        true, called, scores = map(np.concatenate, zip(*patients, strict=True))
+        cuts = [float(np.quantile(scores[called == k], UNSURE_SHARE)) for k in range(2)]
+        is_wrong, is_unsure = (true != called) & (called < 2), scores < np.append(cuts, 0)[called]
+        errors = ErrorRates(
+            classes=tuple(self.classes),
+            has_boxes=True,
+            by_patient=True,
+            tables=[np.bincount(3 * one.true + one.called, minlength=9).reshape(3, 3).tolist() for one in patients],
+            unsure_below=cuts,
+            wrong_calls=(int((is_wrong & is_unsure).sum()), int((is_wrong & ~is_unsure).sum())),
+        )
+        errors = errors if self.is_measured else None
+        return Tally(CountingRules(classes=self.classes, stated_roles={}, has_boxes=True, errors=errors))
+
+
+class Real:
+    """Patients are drawn from a run's test cells, and corrected by what its validation measured."""
+
+    def __init__(self, path, plasma_class):
+        run = RunFolder.of_finished(path)
+        dataset, spec = labels_of(run, os.environ.get("BENCH_DATA", "data")), run.read_spec()
+        counted = as_counted(run.read_predictions()["test"], spec)
+        self.cells = Cells(*calls_and_misses(counted_records(dataset.split("test"), counted, dataset.classes))[1:])
+        self.classes, self.plasma = list(dataset.classes), dataset.classes.index(plasma_class)
+        roles = dict.fromkeys(self.classes, "nucleated_cell") | {plasma_class: "plasma_cell"}
+        errors = read_stored(run.errors, ErrorRates, "a record of errors")
+        self._tally = Tally(
+            CountingRules(classes=self.classes, stated_roles=roles, has_boxes=errors.has_boxes, errors=errors)
+        )
+
+    def patient(self, rng, share, calls):
+        true, none = self.cells.true, len(self.classes)
+        is_plasma, is_other = true == self.plasma, (true != self.plasma) & (true != none)
+        weights = np.select([is_plasma, is_other], [share / is_plasma.sum(), (1 - share) / is_other.sum()])
+        weights[true == none] = 1 / (true != none).sum()
+        drawn = rng.choice(len(true), 3 * calls, p=weights / weights.sum())
+        return Cells(*(column[drawn] for column in self.cells)).until(calls, none, rng)
+
+    def tally(self, rng):
+        return self._tally
 
 
 def true_share(rng):
     return rng.uniform(0.01, 0.1) if rng.random() < 0.5 else rng.uniform(0.1, 0.45)
 
 
-def validated(rng, spread, patients=10):
-    studies = [patient(rng, true_share(rng), 200, spread) for _ in range(patients)]
-    true, called, scores = map(np.concatenate, zip(*studies, strict=True))
-    cuts = [float(np.quantile(scores[called == k], UNSURE_SHARE)) for k in range(2)]
-    is_wrong, is_unsure = (true != called) & (called < 2), scores < np.append(cuts, 0)[called]
-    errors = ErrorRates(
-        classes=tuple(CLASSES),
-        has_boxes=True,
-        by_patient=True,
-        tables=[np.bincount(3 * true + called, minlength=9).reshape(3, 3).tolist() for true, called, _ in studies],
-        unsure_below=cuts,
-        wrong_calls=(int((is_wrong & is_unsure).sum()), int((is_wrong & ~is_unsure).sum())),
-    )
-    return Tally(CountingRules(classes=CLASSES, stated_roles={}, has_boxes=True, errors=errors))
+def outcome(marrows, shares):
+    """Intervals that hold the truth, calls that are settled, those of them that are wrong, and the mean error."""
+    held = [marrow.interval[0] <= share <= marrow.interval[1] for marrow, share in zip(marrows, shares, strict=True)]
+    wrong = np.array([marrow.call == "diseased" for marrow in marrows]) != (np.array(shares) >= 0.1)
+    settled = np.array([marrow.settled for marrow in marrows])
+    errors = np.array([marrow.share for marrow in marrows]) - shares
+    return {
+        "holds": np.mean(held),
+        "settled": settled.mean(),
+        "wrong": (wrong & settled).sum() / max(settled.sum(), 1),
+        "bias": errors.mean(),
+        "its error": errors.std() / len(errors) ** 0.5,
+    }
 
 
-def unreviewed(cells, spread, studies, seed=0):
-    """The shares of intervals that hold the truth, of calls that are settled, and of those that are wrong."""
-    rng, held, right = np.random.default_rng(seed), [], []
-    for _ in range(studies):
-        tally = validated(rng, spread)
-        for share in (true_share(rng) for _ in range(5)):
-            called = patient(rng, share, cells, spread)[1]
-            marrow = tally([PhotoCount("", Counter(LABELS[k] for k in called if k < 2))]).result.marrow
-            held.append(marrow.interval[0] <= share <= marrow.interval[1])
-            if marrow.settled:
-                right.append((marrow.call == "diseased") == (share >= 0.1))
-    return np.mean(held), len(right) / len(held), 1 - np.mean(right or [1])
+def unreviewed(model, calls, patients, seed=0):
+    rng, marrows, raw, shares = np.random.default_rng(seed), [], [], []
+    for number in range(patients):
+        if number % 5 == 0:
+            tally = model.tally(rng)
+        shares.append(true_share(rng))
+        called = model.patient(rng, shares[-1], calls).called
+        counts = dict(zip(model.classes, np.bincount(called, minlength=len(model.classes)).tolist(), strict=False))
+        marrows.append(tally([PhotoCount("", counts)]).result.marrow)
+        raw.append(PlasmaShare.of(marrows[-1].plasma, marrows[-1].other))
+    return outcome(marrows, shares) | {"uncorrected, holds": outcome(raw, shares)["holds"]}
 
 
-def review(tally, true, called, scores):
-    """Does as the page asks, until the call is settled or all is seen. Returns the result and the number of looks."""
-    photo_of = np.random.default_rng(0).permutation(len(true)) // CELLS_IN_A_PHOTO
-    members = [np.flatnonzero((photo_of == photo) & (called < 2)).tolist() for photo in range(photo_of.max() + 1)]
-    photos = [[ShownCell(LABELS[called[at]], float(scores[at]), (at, 0, at, 0)) for at in cells] for cells in members]
-    checked = 0
+def review(tally, cells, most_looks=None):
+    """Does as the page asks, until nothing is left to settle; or, whatever the call, for `most_looks`."""
+    labels, (true, called, scores) = [*tally.rules.classes, NOT_A_CELL], cells
+    photo_of, is_missed, checked = np.arange(len(true)) // CELLS_IN_A_PHOTO, called == len(labels) - 1, 0
+    members = [np.flatnonzero((photo_of == photo) & ~is_missed).tolist() for photo in range(photo_of[-1] + 1)]
+    photos = [[ShownCell(labels[called[at]], float(scores[at]), (at, 0, at, 0)) for at in found] for found in members]
 
     def answer(photo, position):
         cell = photos[photo][position]
         if not cell.review:
-            label = LABELS[true[members[photo][position]]]
+            label = labels[true[members[photo][position]]]
             photos[photo][position] = ShownCell(label, cell.score, cell.box, cell.label, "asked")
 
     while True:
         result, order, wants_photos = tally(
             [
-                PhotoCount("", Counter(cell.label for cell in cells), cells=cells, is_checked=at < checked)
-                for at, cells in enumerate(photos)
+                PhotoCount("", Counter(cell.label for cell in shown), cells=shown, is_checked=at < checked)
+                for at, shown in enumerate(photos)
             ]
         )
-        if result.settled or checked == len(photos):
-            return result, result.reviewed
+        is_done = result.reviewed >= most_looks if most_looks else set(result.doubts) <= {TOO_FEW_CELLS}
+        if is_done or checked == len(photos):
+            return result
         if wants_photos or not order:
             for position in range(len(members[checked])):
                 answer(checked, position)
-            missed = true[(photo_of == checked) & (called == 2)]
-            photos[checked] += [ShownCell(LABELS[label], None, review="picked") for label in missed]
+            missed = true[(photo_of == checked) & is_missed]
+            photos[checked] += [ShownCell(labels[label], None, review="picked") for label in missed]
             checked += 1
         else:
             for place in order[: max(3, result.reviewed // 10)]:
                 answer(*place)
 
 
-def manual_looks(true):
+def manual_looks(is_plasma):
     """Cell by cell, under the same rule; None if all of them don't settle it."""
-    plasma = np.cumsum(true[true < 2] == 0)
+    plasma = np.cumsum(is_plasma)
     sizes = range(ENOUGH_CELLS, len(plasma) + 1, 5)
     return next((size for size in sizes if PlasmaShare.of(plasma[size - 1], size - plasma[size - 1]).settled), None)
 
 
-def reviewed(cells, spread, studies, seed=0):
+def reviewed(model, calls, patients, seed=0):
     """Over the patients whom a manual count settles. Each cell of a photo that is gone over whole is a look."""
-    rng, ours, manual, held, right, errors = np.random.default_rng(seed), [], [], [], [], []
-    for _ in range(studies):
-        share, tally = true_share(rng), validated(rng, spread)
-        true, called, scores = patient(rng, share, cells, spread)
-        if by_hand := manual_looks(true):
-            result, looks = review(tally, true, called, scores)
-            ours.append(looks)
+    rng, results, manual, shares = np.random.default_rng(seed), [], [], []
+    while len(results) < patients:
+        share = true_share(rng)
+        cells = model.patient(rng, share, calls)
+        if by_hand := manual_looks(cells.true[cells.true < len(model.classes)] == model.plasma):
+            results.append(review(model.tally(rng), cells))
             manual.append(by_hand)
-            held.append(result.marrow.interval[0] <= share <= result.marrow.interval[1])
-            errors.append(result.marrow.share - share)
-            if result.settled:
-                right.append((result.marrow.call == "diseased") == (share >= 0.1))
-    return sum(ours) / sum(manual), len(right) / len(manual), 1 - np.mean(right), np.mean(held), np.mean(errors)
+            shares.append(share)
+    looks, manual = np.array([result.reviewed for result in results]), np.array(manual)
+    return outcome([result.marrow for result in results], shares) | {
+        "looks": looks.sum() / manual.sum(),
+        "looks, where any": looks.sum() / max(manual[looks > 0].sum(), 1),
+    }
+
+
+def after_some_looks(model, calls, patients, looks=60, seed=0):
+    """Of all patients, with no stopping rule: whether the order of the cells biases the share."""
+    rng = np.random.default_rng(seed)
+    shares = [true_share(rng) for _ in range(patients)]
+    results = [review(model.tally(rng), model.patient(rng, share, calls), looks) for share in shares]
+    return outcome([result.marrow for result in results], shares)
+
+
+def show(name, trial, model, calls, patients):
+    figures = ", ".join(f"{key} {value:.2%}" for key, value in trial(model, calls, patients).items())
+    print(f"{name}, {calls} cells, {trial.__name__} ({patients} patients): {figures}", flush=True)
 
 
 if __name__ == "__main__":
-    print("| Spread | Cells | Holds | Settled | Wrong | Reviewed: looks | Settled | Wrong | Holds | Bias (points) |")
-    for spread in (0.3, 0.6):
-        for cells in (200, 500, 2000):
-            *after, bias = reviewed(cells, spread, 200) if cells > 200 else [np.nan] * 5
-            shares = " | ".join(f"{share:.1%}" for share in (*unreviewed(cells, spread, 200), *after))
-            print(f"| {spread} | {cells} | {shares} | {100 * bias:+.2f} |", flush=True)
+    models = {f"paper, spread {spread}": Simulated(spread=spread) for spread in (0.3, 0.6)}
+    models = {" ".join(sys.argv[1:]): Real(*sys.argv[1:])} if sys.argv[1:] else models
+    for name, model in models.items():
+        for calls in (250, 500, 2000):
+            show(name, unreviewed, model, 200 if calls == 250 else calls, 1000)
+            show(name, reviewed, model, calls, 200)
+        show(name, after_some_looks, model, 500, 200)
+    if not sys.argv[1:]:
+        show("barely trained", unreviewed, Simulated(BARELY_TRAINED), 2000, 1000)
+        for name, table in {"paper": PAPER, "barely trained": BARELY_TRAINED}.items():
+            show(f"{name}, never measured", reviewed, Simulated(table, is_measured=False), 500, 100)

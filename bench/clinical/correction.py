@@ -3,9 +3,8 @@
 A group's calls are two strata: the unsure ones, and the others. Arrays have the draw as their first axis.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,8 +12,10 @@ from bench.scoring.bootstrap import Interval, wilson
 from bench.scoring.error_rates import Rates
 
 DRAWS = 2000
-_MOST_TRUST = 100  # validation never weighs more than so many looks at the patient's own cells
+_MOST_TRUST = 100  # validation never weighs more than so many looks at a stratum of the patient's own cells
 _LEAST_TRUST = 1.5
+
+Random: TypeAlias = np.random.Generator | None
 
 
 @dataclass
@@ -46,9 +47,9 @@ class Evidence:
 class ErrorModel(NamedTuple):
     """With no rates, nothing is known of the model, and only what people have seen counts."""
 
-    usual: Rates | None
-    drawn: Rates | None
     can_miss: bool
+    usual: Rates | None = None
+    drawn: Rates | None = None
 
 
 class Corrected(NamedTuple):
@@ -56,69 +57,82 @@ class Corrected(NamedTuple):
     intervals: list[Interval]
     worth: np.ndarray  # by group and stratum: how much one more look would narrow the intervals
     trust: np.ndarray  # likewise: how many looks what is known of the stratum is worth
-    wants_photos: bool  # whether going over whole photos, which also finds missed cells, is worth more than any of those
+    wants_photos: bool  # whether going over whole photos, which also finds missed cells, is worth more still
 
 
-Noise = Callable[[np.ndarray], np.ndarray]  # from counts to draws of what they stand for
+class _Found(NamedTuple):
+    cells: np.ndarray  # by group: the true cells among the model's calls
+    unreviewed_truth: np.ndarray  # by group, stratum and answer: what the unreviewed calls are, in shares
+    trust: np.ndarray  # by group and stratum: how many looks validation is worth
+
+
+class _Missed(NamedTuple):
+    cells: np.ndarray  # by group
+    odds: np.ndarray  # missed cells that nobody has searched for, for each found one
+    trust: np.ndarray
 
 
 def corrected(evidence: Evidence, errors: ErrorModel) -> Corrected:
+    """The cells are worked out twice: in many draws for the intervals, and with no noise for the shares."""
     rng = np.random.default_rng(0)  # the same cells give the same interval
+    found = _found(evidence, errors.drawn, rng)
+    missed = _missed(evidence, found.cells, errors.drawn, rng if errors.can_miss else None)
+    usually_found = _found(evidence, errors.usual, None, found.trust).cells
+    usually_missed = _missed(evidence, usually_found, errors.usual, None, missed.trust).cells
+    shares = _normalised(usually_found + usually_missed)[0]
+    draws = _normalised(found.cells + missed.cells + _noisy(np.full(len(shares), 0.5), rng))  # Jeffreys' prior
+    intervals = []
+    for share, (low, high) in zip(shares.tolist(), np.quantile(draws, [0.025, 0.975], axis=0).T.tolist(), strict=True):
+        by_sampling = wilson(share, max(evidence.cells, 1))
+        intervals.append((round(min(low, by_sampling[0]), 6), round(max(high, by_sampling[1]), 6)))
+    return Corrected(shares, intervals, *_worth_of_looks(evidence, shares, found, missed))
 
-    def noisy(counts: np.ndarray) -> np.ndarray:
-        return rng.gamma(counts, size=(DRAWS, *np.shape(counts)))
 
-    draws = _Population(evidence, noisy, errors.drawn, errors.can_miss, rng)
-    usual = _Population(evidence, lambda counts: np.array([counts], float), errors.usual, errors.can_miss, None, draws)
-    shares = _normalised(usual.cells)[0]
-    low, high = np.quantile(_normalised(draws.cells + noisy(np.full(len(shares), 0.5))), [0.025, 0.975], axis=0)
-    by_sampling = [wilson(share, max(evidence.cells, 1)) for share in shares.tolist()]
-    intervals = [(min(low[at], bounds[0]), max(high[at], bounds[1])) for at, bounds in enumerate(by_sampling)]
+def _found(evidence: Evidence, rates: Rates | None, rng: Random, trust: np.ndarray | None = None) -> _Found:
+    """Validation says what to expect of each stratum, and the cells that were sampled from it outweigh that in time."""
+    unreviewed, sampled, picked = (
+        _noisy(part, rng) for part in (evidence.unreviewed, evidence.sampled, evidence.picked)
+    )
+    calls = unreviewed + sampled.sum(axis=3) + picked.sum(axis=3)
+    expected = _expected_truth(calls, rates) if rates else _unknown_truth(calls, rng)
+    trust = _trust_in(np.einsum("dgsg->dgs", expected[..., :-1])) if trust is None else trust
+    truth = _normalised(_noisy(trust, rng)[..., None] * expected + sampled)
+    # Picked cells tell nothing of how common mistakes are; they only use up some of those that were expected.
+    unsampled = evidence.unreviewed + evidence.picked.sum(axis=2)
+    unreviewed_truth = _normalised(np.maximum(unsampled[..., None] * truth - evidence.picked, 0) + 1e-9 * truth)
+    cells = (unreviewed[..., None] * unreviewed_truth + sampled + picked).sum(axis=(1, 2))
+    return _Found(cells[:, :-1], unreviewed_truth, trust)
+
+
+def _missed(
+    evidence: Evidence, found: np.ndarray, rates: Rates | None, rng: Random, trust: np.ndarray | None = None
+) -> _Missed:
+    """Likewise from validation, and from the photos that were searched whole."""
+    if rates:
+        expected = np.maximum(1 - rates.called.sum(axis=2), 0)
+    else:
+        expected = rng.random(found.shape) if rng else np.zeros(found.shape)
+    trust = _trust_in(expected) if trust is None else trust
+    weight, seen_missed = _noisy(trust, rng), _noisy(evidence.checked_missed, rng)
+    seen_found = _noisy(evidence.checked_found, rng)
+    unsearched = 1 - evidence.checked_found.sum() / max(evidence.cells - evidence.checked_missed.sum(), 1)
+    odds = unsearched * (weight * expected + seen_missed) / np.maximum(weight * (1 - expected) + seen_found, 1e-9)
+    return _Missed(seen_missed + np.maximum(found * odds, _noisy(evidence.added, rng)), odds, trust)
+
+
+def _worth_of_looks(
+    evidence: Evidence, shares: np.ndarray, found: _Found, missed: _Missed
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """A look is worth the variance that it takes out of the shares. The last three fields of `Corrected`."""
     # A cell moves a share by what it is, less what an average cell would.
-    influence = draws.unreviewed_truth[..., :-1] - shares * (1 - draws.unreviewed_truth[..., -1:])
-    trust = draws.trust + evidence.sampled.sum(axis=2)
+    influence = found.unreviewed_truth[..., :-1] - shares * (1 - found.unreviewed_truth[..., -1:])
+    trust = found.trust + evidence.sampled.sum(axis=2)
     worth = evidence.unreviewed * (1 + evidence.unreviewed / trust) * influence.var(axis=0).sum(axis=2)
-    of_a_whole_photo = (draws.miss_worth(shares) + (worth * evidence.unreviewed).sum()) / max(evidence.cells, 1)
-    intervals = [(round(float(low), 6), round(float(high), 6)) for low, high in intervals]
-    return Corrected(shares, intervals, worth, trust, errors.can_miss and bool(of_a_whole_photo > worth.max()))
-
-
-class _Population:
-    """The true cells that the evidence stands for: as many draws, or with no `rng` as the one best guess."""
-
-    def __init__(
-        self,
-        evidence: Evidence,
-        noisy: Noise,
-        rates: Rates | None,
-        can_miss: bool,
-        rng: np.random.Generator | None,
-        like: "_Population | None" = None,
-    ) -> None:
-        unreviewed, sampled, picked = noisy(evidence.unreviewed), noisy(evidence.sampled), noisy(evidence.picked)
-        calls = unreviewed + sampled.sum(axis=3) + picked.sum(axis=3)
-        expected = _expected_truth(calls, rates) if rates else _unknown_truth(calls, rng)
-        self.trust: np.ndarray = like.trust if like else _trust_in(np.einsum("dgsg->dgs", expected[..., :-1]))
-        truth = _normalised(noisy(self.trust)[..., None] * expected + sampled)
-        # Picked cells tell nothing of how common mistakes are; they only use up some of those that were expected.
-        left = np.maximum((evidence.unreviewed + evidence.picked.sum(axis=2))[..., None] * truth - evidence.picked, 0)
-        self.unreviewed_truth = _normalised(left + 1e-9 * truth)
-        found = (unreviewed[..., None] * self.unreviewed_truth + sampled + picked).sum(axis=(1, 2))[:, :-1]
-        self.cells = found + noisy(evidence.checked_missed)
-        unknown = rng.random(found.shape) if rng and can_miss else np.zeros(found.shape)
-        miss_rate = np.maximum(1 - rates.called.sum(axis=2), 0) if rates else unknown
-        self.miss_trust: np.ndarray = like.miss_trust if like else _trust_in(miss_rate)
-        missed, seen, weight = noisy(evidence.checked_missed), noisy(evidence.checked_found), noisy(self.miss_trust)
-        odds = (weight * miss_rate + missed) / np.maximum(weight * (1 - miss_rate) + seen, 1e-9)
-        unchecked = 1 - evidence.checked_found.sum() / max(evidence.cells - evidence.checked_missed.sum(), 1)
-        self.cells = self.cells + np.maximum(unchecked * found * odds, noisy(evidence.added))
-        self._found, self._growth = found.mean(axis=0), np.log1p(unchecked * odds)
-        self._miss_looks = self.miss_trust + evidence.checked_found + evidence.checked_missed
-
-    def miss_worth(self, shares: np.ndarray) -> float:
-        """In the units of a stratum's worth, summed over all cells."""
-        variance = 2 * (self._found * (1 - shares)) ** 2 * self._growth.var(axis=0)
-        return float((variance * self._found / self._miss_looks).sum())
+    cells = found.cells.mean(axis=0)
+    variance_of_misses = 2 * (cells * (1 - shares)) ** 2 * np.log1p(missed.odds).var(axis=0)
+    of_misses = variance_of_misses * cells / (missed.trust + evidence.checked_found + evidence.checked_missed)
+    in_a_whole_photo = (of_misses.sum() + (worth * evidence.unreviewed).sum()) / max(evidence.cells, 1)
+    return worth, trust, bool(of_misses.sum() > 1e-6 and in_a_whole_photo > worth.max())
 
 
 def _expected_truth(calls: np.ndarray, rates: Rates) -> np.ndarray:
@@ -134,10 +148,16 @@ def _expected_truth(calls: np.ndarray, rates: Rates) -> np.ndarray:
     return wrong_share * _normalised(wrong)[:, :, None] + (1 - wrong_share) * np.eye(groups, groups + 1)[:, None]
 
 
-def _unknown_truth(calls: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+def _unknown_truth(calls: np.ndarray, rng: Random) -> np.ndarray:
+    """Anything may be, though a call is likelier right than wrong."""
     groups = calls.shape[1]
     right = np.broadcast_to(np.eye(groups, groups + 1)[:, None], (*calls.shape, groups + 1))
     return _normalised(rng.gamma(right + 0.5 * (1 - right) / groups)) if rng else right
+
+
+def _noisy(counts: np.ndarray, rng: Random) -> np.ndarray:
+    """Draws of what these counts stand for; with no generator, they themselves as one draw."""
+    return rng.gamma(counts, size=(DRAWS, *counts.shape)) if rng else np.array([counts], float)
 
 
 def _trust_in(shares: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from bench.clinical.counts import Cell, PatientResult, PhotoResult, Results
 from bench.clinical.preparation import CHECKED_PHOTOS, PreparationCheck
 from bench.clinical.provenance import learnt_from, stored_errors, weak_classes, what_it_cannot_name
 from bench.clinical.tally import CountingRules, PhotoCount, Tally
-from bench.quality.judge import Verdict
 from bench.core.errors import UserError
 from bench.core.files import digest_of
 from bench.core.parallel import evenly, in_threads, thread_count
@@ -22,6 +21,7 @@ from bench.data.sources import PHOTO_SUFFIXES, Source, list_sources
 from bench.imaging.photo import Photo
 from bench.imaging.signature import THUMBNAIL, sketch_of
 from bench.inference.pipelines.base import Pipeline
+from bench.quality.judge import Verdict
 from bench.runs.folder import RunFolder
 from bench.scoring.matching import counted_cells
 
@@ -72,7 +72,7 @@ class CellCounter:
         self._check = PreparationCheck(pipeline) if qc else None
         is_capped = self.spec.task == "detection" and self.spec.preprocessing.kind == "whole_image"
         most_cells = int(0.95 * self.spec.limits.max_detections) if is_capped else None  # some boxes share a cell
-        errors, why_none = stored_errors(runs, self.thresholds)
+        errors, why_none = stored_errors(self.spec, runs, self.thresholds)
         rules = CountingRules(
             classes=self.classes,
             stated_roles=roles.stated,

@@ -106,7 +106,7 @@ class MitosisCounter:
         self.classes, self.counted_classes, self._doubts = spec.classes, *_counted_classes(spec, settings)
         if weak := [name for name in weak_classes([run]) if name in self.counted_classes]:
             self._doubts.append(f"In validation the model missed most of {some(weak)}, so this count is too low.")
-        self._errors = stored_errors([run], self.thresholds)[0]
+        self._errors = stored_errors(spec, [run], self.thresholds)[0]
         if self.tiling.mpp != (spec.preprocessing.tiling or self.tiling).mpp:
             self._errors = None  # they were measured at another resolution
         engine = engine_for(settings.engine, much_work=True)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from bench.core.files import read_stored
-from bench.core.protocol import Thresholds
-from bench.scoring.error_rates import ErrorRates
+from bench.core.model import ModelSpec
 from bench.core.names import loose
+from bench.core.protocol import Thresholds
 from bench.core.roles import Roles
 from bench.inference.pipelines.base import Pipeline
 from bench.runs.folder import RunFolder
+from bench.scoring.error_rates import ErrorRates
 
 _BLASTS = {"blast", "blastcell", "myeloblast", "lymphoblast"}
 _LEAST_RECALL, _LEAST_CELLS = 0.5, 5
@@ -35,13 +36,19 @@ def what_it_cannot_name(roles: Roles) -> str:
     return " It cannot name blasts or other abnormal cells: each of those is counted as one of its own classes."
 
 
-def stored_errors(runs: Sequence[RunFolder], thresholds: Thresholds) -> tuple[ErrorRates | None, str]:
+def stored_errors(spec: ModelSpec, runs: Sequence[RunFolder], thresholds: Thresholds) -> tuple[ErrorRates | None, str]:
     """The model's mistakes in validation; or else why they are not known."""
-    if len(runs) > 1 or not runs[0].errors.exists():
-        return None, "the model's mistakes have not been measured"
-    if thresholds != runs[0].read_spec().thresholds():
+    errors = _errors_of(runs[0]) if len(runs) == 1 else None
+    if not errors and spec.kind == "two_stage" and (renamed := spec.arguments.get("renamed")):
+        of_detector, of_classifier = map(_errors_of, runs if len(runs) > 1 else runs[0].members())
+        errors = of_detector and of_classifier and of_classifier.after(of_detector, renamed)
+    if errors and thresholds != spec.thresholds():
         return None, "the model's mistakes were measured at another threshold"
-    return read_stored(runs[0].errors, ErrorRates, "a cellbench record of errors"), ""
+    return errors, "" if errors else "the model's mistakes have not been measured"
+
+
+def _errors_of(run: RunFolder) -> ErrorRates | None:
+    return read_stored(run.errors, ErrorRates, "a cellbench record of errors") if run.errors.exists() else None
 
 
 def weak_classes(runs: Sequence[RunFolder]) -> list[str]:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from bench.clinical.correction import DRAWS, Corrected, ErrorModel, corrected
+from bench.clinical.correction import DRAWS, Corrected, ErrorModel, Evidence, corrected
 from bench.clinical.counts import Observation, PatientResult, PhotoResult, Share
 from bench.clinical.review import ReviewedPhoto, ShownCell, Strata
 from bench.core.errors import some
@@ -20,6 +21,7 @@ from bench.scoring.error_rates import LEAST_CELLS, ErrorRates
 from bench.scoring.marrow import ENOUGH_CELLS, TOO_FEW_CELLS, PlasmaShare
 
 _LEAST_OF_EACH = 10  # plasma and other cells in validation
+_LEAST_LOOKS = 20  # that can settle a count by a model whose mistakes are unknown
 _WIDEST_SHARE = 0.2  # of a settled differential's intervals: that of a manual count of 100 cells
 _TO_REVIEW = "review the cells"
 
@@ -63,14 +65,61 @@ class Tallied(NamedTuple):
     wants_photos: bool  # whether to go over whole photos next
 
 
+@dataclass
+class _Shares:
+    is_corrected: bool = False
+    looks: int = 0
+    has_unreviewed: bool = False
+    review_order: list[tuple[int, int]] = field(default_factory=list)
+    wants_photos: bool = False
+    marrow: PlasmaShare | None = None
+    differential: dict[str, Share] | None = None
+
+    @property
+    def doubts(self) -> list[str]:
+        """Those that the number of cells and the intervals raise."""
+        if self.marrow or self.differential is None:
+            return self.marrow.doubts if self.marrow else []
+        if sum(share.count for share in self.differential.values()) < ENOUGH_CELLS:
+            return [TOO_FEW_CELLS]
+        vague = [name for name, share in self.differential.items() if np.ptp(share.interval) > _WIDEST_SHARE]
+        return [f"the interval of {some(vague)} is wider than a manual count of 100 cells gives"] if vague else []
+
+    def advice(self) -> list[str]:
+        """Review narrows only the part of an interval that the model's mistakes make; more cells narrow the rest."""
+        advice = []
+        if set(self.doubts) - {TOO_FEW_CELLS} and (self.wants_photos or self.has_unreviewed):
+            advice.append("look over whole photos for missed cells" if self.wants_photos else _TO_REVIEW)
+        too_few = TOO_FEW_CELLS in self.doubts or (self.marrow and not self.marrow.would_settle_without_mistakes())
+        return [*advice, "count more cells"] if self.doubts and (too_few or not advice) else advice
+
+
+class _Grouping(Strata):
+    """One way to divide the cells into shares: plasma cells and the others, or the kinds of white cell."""
+
+    def __init__(self, groups: list[list[str]], rules: CountingRules) -> None:
+        errors = rules.errors
+        super().__init__(groups, dict(zip(errors.classes, errors.unsure_below, strict=True)) if errors else {})
+        self.names, self._rules = groups, rules
+
+    def estimate(self, evidence: Evidence, knows_model: bool) -> Corrected:
+        return corrected(evidence, self._measured if knows_model else ErrorModel(self._rules.has_boxes))
+
+    @cached_property
+    def _measured(self) -> ErrorModel:
+        errors = self._rules.errors
+        assert errors
+        drawn = errors.drawn(self.names, DRAWS, np.random.default_rng(1))
+        return ErrorModel(self._rules.has_boxes, errors.usual(self.names), drawn)
+
+
 class Tally:
     def __init__(self, rules: CountingRules) -> None:
         self.rules, self.roles = rules, Roles(rules.classes, rules.stated_roles)
-        roles, errors = self.roles, rules.errors
-        others = [name for name in roles.nucleated if name not in roles.plasma]
-        self.groups = [roles.plasma, others] if roles.plasma else [[name] for name in roles.counted]
-        self._has_shares = bool(roles.plasma or roles.leukocytes)
-        self._strata = Strata(self.groups, dict(zip(errors.classes, errors.unsure_below, strict=True)) if errors else {})
+        plasma, others = self.roles.plasma, [name for name in self.roles.nucleated if name not in self.roles.plasma]
+        self._of_marrow = _Grouping([plasma, others], rules) if plasma else None
+        self._of_blood = _Grouping([[name] for name in self.roles.leukocytes], rules) if self.roles.leukocytes else None
+        self._main = self._of_marrow or self._of_blood
 
     def __call__(
         self,
@@ -86,22 +135,12 @@ class Tally:
         for photo in originals:
             totals.update(photo.counts)
         counts = {name: totals[name] for name in self.roles.classes}
-        reviewed = [ReviewedPhoto(() if at in copies else photo.cells, photo.is_checked) for at, photo in enumerate(photos)]
-        evidence, unknowns = self._strata.evidence(counts, reviewed), self._unknowns(quality)
-        errors = ErrorModel(None, None, self.rules.has_boxes) if unknowns else self._error_model
-        is_corrected = self._has_shares and evidence.cells > 0 and (not unknowns or evidence.looks > 0)
-        needs_order = self._has_shares and any(photo.cells for photo in reviewed)
-        estimate = corrected(evidence, errors) if is_corrected or needs_order else None
-        marrow, shares = self._shares(counts, estimate if is_corrected else None, reviewed, unknowns)
-        sampling = marrow.doubts if marrow else _differential_doubts(shares)
-        # Once a person's own looks carry the result, it no longer rests on knowing the model.
-        unknowns = [] if is_corrected and evidence.looks and not sampling else unknowns
+        reviewed = [ReviewedPhoto(() if at in copies else it.cells, it.is_checked) for at, it in enumerate(photos)]
+        unknowns = self._unknowns(quality)
+        shares = self._shares(counts, reviewed, knows_model=not unknowns)
+        if shares.looks >= _LEAST_LOOKS and not shares.doubts:  # the result now rests on a person's looks alone
+            unknowns = []
         doubts = [*self._photo_doubts(originals, waiting), *unknowns, *self._role_doubts(counts)]
-        advice = [doubt.advice for doubt in doubts]
-        wants_photos = bool(is_corrected and estimate and estimate.wants_photos and sampling)
-        if set(sampling) - {TOO_FEW_CELLS} and (wants_photos or evidence.unreviewed.any()):
-            advice.append("look over whole photos for missed cells" if wants_photos else _TO_REVIEW)
-        advice += ["count more cells"] if sampling else []
         unreadable = [photo.name for photo in photos if photo.is_unreadable]
         result = PatientResult(
             photos=len(photos),
@@ -109,51 +148,50 @@ class Tally:
             copies={photos[copy].name: photos[original].name for copy, original in copies.items()},
             complete=not unreadable and not waiting,
             counts=counts,
-            marrow=marrow and marrow.doubted([doubt.cause for doubt in doubts]),
-            differential=shares,
-            is_corrected=is_corrected,
-            reviewed=evidence.looks,
+            marrow=shares.marrow and shares.marrow.doubted([doubt.cause for doubt in doubts]),
+            differential=shares.differential,
+            is_corrected=shares.is_corrected,
+            reviewed=shares.looks,
             quality=quality,
             warning=quality.warning("count") if quality and quality.verdict == "outside" and unknowns else None,
-            settled=not advice,
-            doubts=[doubt.cause for doubt in doubts] + sampling,
-            advice=list(dict.fromkeys(advice)),
+            settled=not doubts and not shares.doubts,
+            doubts=[*(doubt.cause for doubt in doubts), *shares.doubts],
+            advice=_without_repeats([*(doubt.advice for doubt in doubts), *shares.advice()]),
         )
-        return Tallied(result, self._strata.order(reviewed, estimate), wants_photos)
+        return Tallied(result, shares.review_order, shares.wants_photos)
 
-    @cached_property
-    def _error_model(self) -> ErrorModel:
-        errors = self.rules.errors
-        if not (errors and self._has_shares):
-            return ErrorModel(None, None, self.rules.has_boxes)
-        drawn = errors.drawn(self.groups, DRAWS, np.random.default_rng(1))
-        return ErrorModel(errors.usual(self.groups), drawn, self.rules.has_boxes)
-
-    def _shares(
-        self, counts: Mapping[str, int], estimate: Corrected | None, photos: Sequence[ReviewedPhoto], unknowns: list
-    ) -> tuple[PlasmaShare | None, dict[str, Share] | None]:
-        roles = self.roles
-        marrow = PlasmaShare.of_counts(counts, roles) if roles.plasma else None
-        if marrow and estimate:
-            marrow = marrow.corrected(float(estimate.shares[0]), estimate.intervals[0])
-        if not roles.leukocytes:
-            return marrow, None
-        if marrow and estimate:  # the differential divides the cells in another way
-            of_whites = CountingRules(**msgspec.structs.asdict(self.rules) | {"stated_roles": _without_plasma(roles)})
-            whites = Tally(of_whites)
-            errors = ErrorModel(None, None, self.rules.has_boxes) if unknowns else whites._error_model
-            estimate = corrected(whites._strata.evidence(counts, photos), errors)
-        return marrow, _differential(counts, roles.leukocytes, estimate)
+    def _shares(self, counts: Mapping[str, int], photos: Sequence[ReviewedPhoto], knows_model: bool) -> _Shares:
+        """With an unknown model and no review, they are as counted."""
+        if not self._main:
+            return _Shares()
+        evidence = self._main.evidence(counts, photos)
+        is_corrected = evidence.cells > 0 and (knows_model or evidence.looks > 0)
+        is_needed = is_corrected or any(photo.cells for photo in photos)
+        estimate = self._main.estimate(evidence, knows_model) if is_needed else None
+        shares = _Shares(
+            is_corrected, evidence.looks, bool(evidence.unreviewed.any()), self._main.order(photos, estimate)
+        )
+        if self._of_marrow:
+            shares.marrow = PlasmaShare.of_counts(counts, self.roles)
+            if estimate and is_corrected:
+                shares.marrow = shares.marrow.corrected(float(estimate.shares[0]), estimate.intervals[0])
+        if blood := self._of_blood:
+            of_blood = estimate if is_corrected else None
+            if of_blood and self._of_marrow:
+                of_blood = blood.estimate(blood.evidence(counts, photos), knows_model)
+            shares.differential = _differential(counts, self.roles.leukocytes, of_blood)
+        shares.wants_photos = bool(is_corrected and estimate and estimate.wants_photos and shares.doubts)
+        return shares
 
     def _unknowns(self, quality: Verdict | None) -> list[Doubt]:
         """Why the model's mistakes in validation may say nothing of these photos."""
-        doubts, errors = _quality_doubts(quality), self.rules.errors
+        doubts, errors = _quality_doubts(quality, can_review=bool(self._main)), self.rules.errors
         if weak := [name for name in self.rules.weak_classes if name in self.roles.counted]:
             doubts.append(Doubt(f"in validation the model missed most of {some(weak)}", "train a better model"))
-        cells = errors.cells(self.groups) if errors else None
-        if self._has_shares and cells is None:
+        if self._main and not errors:
             doubts.append(Doubt(self.rules.why_no_errors, _TO_REVIEW))
-        elif self._has_shares and cells is not None:
+        elif self._main and errors:
+            cells = errors.cells(self._main.names)
             if cells.sum() < LEAST_CELLS or cells.min() < (_LEAST_OF_EACH if self.roles.plasma else 1):
                 doubts.append(Doubt("validation had too few cells to measure the model's mistakes", _TO_REVIEW))
         return doubts
@@ -179,8 +217,8 @@ class Tally:
         return [Doubt(f"nobody has stated the role of {some(unsure)}", roles.how_to_state(unsure))] if unsure else []
 
 
-def _without_plasma(roles: Roles) -> dict[str, Role]:
-    return {name: "white_cell" if name in roles.leukocytes else "other" for name in roles.classes}
+def _without_repeats(advice: list[str]) -> list[str]:
+    return [one for one in dict.fromkeys(advice) if not any(one != other and one in other for other in advice)]
 
 
 def find_copies(photos: Sequence[PhotoCount]) -> dict[int, int]:
@@ -195,11 +233,12 @@ def find_copies(photos: Sequence[PhotoCount]) -> dict[int, int]:
     return copies
 
 
-def _quality_doubts(quality: Verdict | None) -> list[Doubt]:
+def _quality_doubts(quality: Verdict | None, can_review: bool) -> list[Doubt]:
     if quality is None or quality.accepted:
         return []
     if quality.verdict == "outside":
-        advice = "review the cells, match the training images' stain, light and magnification, or `adapt` the model"
+        advice = "match the training images' stain, light and magnification, or `adapt` the model"
+        advice = f"{_TO_REVIEW}, {advice}" if can_review else advice
         return [Doubt("the preparation is outside what the model was validated on", advice)]
     return [Doubt("too few nuclei to check the preparation", "add photos with nucleated cells in focus")]
 
@@ -208,15 +247,8 @@ def _differential(counts: Mapping[str, int], classes: Sequence[str], estimate: C
     total, shares = sum(counts[name] for name in classes), {}
     for at, name in enumerate(classes if total else ()):
         raw = counts[name] / total
-        share, interval = (float(estimate.shares[at]), estimate.intervals[at]) if estimate else (raw, wilson(raw, total))
+        share, interval = (
+            (float(estimate.shares[at]), estimate.intervals[at]) if estimate else (raw, wilson(raw, total))
+        )
         shares[name] = Share(counts[name], share, interval, raw)
     return shares
-
-
-def _differential_doubts(shares: Mapping[str, Share] | None) -> list[str]:
-    if shares is None:
-        return []
-    if sum(share.count for share in shares.values()) < ENOUGH_CELLS:
-        return [TOO_FEW_CELLS]
-    vague = [name for name, share in shares.items() if share.interval[1] - share.interval[0] > _WIDEST_SHARE]
-    return [f"the interval of {some(vague)} is wider than a manual count of 100 cells gives"] if vague else []

@@ -16,7 +16,7 @@ from bench.scoring.classification import ClassificationRecords
 from bench.scoring.detection import DetectionRecords
 from bench.scoring.matching import counted_cells
 from bench.scoring.ratios import count_table
-from bench.scoring.scorer import collect
+from bench.scoring.scorer import Records, collect
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
 
@@ -63,6 +63,26 @@ class ErrorRates(msgspec.Struct, frozen=True, kw_only=True):
         tables = member.T @ np.array(self.tables) @ member
         tables[:, -1, -1] = 0
         return tables
+
+    def after(self, detector: "ErrorRates", found_as: Sequence[str]) -> "ErrorRates":
+        """A classifier's mistakes, when it names the cells that a detector has found as one of these classes.
+
+        The detector's misses and false alarms are shared out over the classes by their size.
+        """
+        (hits, misses), (false_alarms, _) = detector.grouped([found_as]).sum(axis=0)
+        tables = np.array(self.tables, float)
+        cells = tables[:, :-1].sum(axis=2)
+        tables[:, :-1, -1] += cells * (misses + 1) / (hits + 1)
+        tables[:, -1, :-1] += cells * (false_alarms + 1) / (hits + 1)
+        # A named cell's confidence is the product of both stages'.
+        found_unsure = min(detector.unsure_below[at] for at in positions_in(detector.classes, found_as))
+        return msgspec.structs.replace(
+            self,
+            has_boxes=True,
+            by_patient=False,
+            tables=tables.round().astype(int).tolist(),
+            unsure_below=[round(cut * found_unsure, 5) for cut in self.unsure_below],
+        )
 
     def cells(self, groups: Sequence[Sequence[str]]) -> np.ndarray:
         return self.grouped(groups)[:, :-1].sum(axis=(0, 2))
@@ -118,8 +138,8 @@ def _as_rates(rates: np.ndarray, in_unsure: np.ndarray) -> Rates:
 
 def measure_errors(samples: Sequence[Sample], counted: Predictions, classes: Sequence[str]) -> ErrorRates:
     """`counted` holds what a count would take: see `as_counted`. The samples have these classes."""
-    records = collect(samples, classes, counted.only(sample.id for sample in samples), Protocol(fixed_threshold=0))
-    image, true, said, confidence = _calls(records)
+    records = counted_records(samples, counted, classes)
+    image, true, said, confidence = calls_and_misses(records)
     by_patient, side = all(sample.group for sample in samples), len(records.classes) + 1
     units = np.unique([str(sample.group if by_patient else sample.domain) for sample in samples], return_inverse=True)
     tables = count_table(units[1][image], true * side + said, (len(units[0]), side * side)).reshape(-1, side, side)
@@ -137,6 +157,10 @@ def measure_errors(samples: Sequence[Sample], counted: Predictions, classes: Seq
     )
 
 
+def counted_records(samples: Sequence[Sample], counted: Predictions, classes: Sequence[str]) -> Records:
+    return collect(samples, classes, counted.only(sample.id for sample in samples), Protocol(fixed_threshold=0))
+
+
 def as_counted(predictions: Predictions, spec: ModelSpec) -> Predictions:
     """Only the boxes that pass their threshold, one on each cell, with the confidence that a count shows."""
     if predictions.task != "detection":
@@ -148,7 +172,7 @@ def as_counted(predictions: Predictions, spec: ModelSpec) -> Predictions:
     return replace(predictions, images=images)
 
 
-def _calls(records: DetectionRecords | ClassificationRecords) -> tuple[np.ndarray, ...]:
+def calls_and_misses(records: Records) -> tuple[np.ndarray, ...]:
     """The image, true class, called class and confidence of every call and miss."""
     if isinstance(records, ClassificationRecords):
         return np.arange(len(records.true)), records.true, records.predicted, records.confidence

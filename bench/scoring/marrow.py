@@ -44,6 +44,11 @@ class PlasmaShare(msgspec.Struct, frozen=True):
             self.plasma, self.other, share, interval, call, bool(call) and not doubts, doubts, self.raw_share
         )
 
+    def would_settle_without_mistakes(self) -> bool:
+        """Whether a manual count of as many cells, with this share, would be settled."""
+        share = self.share
+        return share is not None and self.corrected(share, wilson(share, self.plasma + self.other)).settled
+
     @staticmethod
     def of_counts(counts: Mapping[str, int], roles: Roles) -> "PlasmaShare":
         """There is no call if it turns on cells whose role is unknown."""
