@@ -16,6 +16,12 @@ def label(metric: str) -> str:
     return _LABELS.get(metric, metric.replace("_", " ").capitalize())
 
 
+def label_in_text(metric: str) -> str:
+    """Inside a sentence, only an abbreviation keeps its capital."""
+    text = label(metric)
+    return text[0].lower() + text[1:] if text[1:2].islower() else text
+
+
 def number(value: float | None) -> str:
     if value is None:
         return "–"
