@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+export DENO_NO_UPDATE_CHECK := 1
 
 .PHONY: demo test gpu lint install install-dev
 
@@ -19,6 +20,9 @@ lint: install-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deno lint
+	$(BIN)/deno fmt --check
+	$(BIN)/deno check bench/serve/static
 
 install: $(VENV)/installed
 install-dev: $(VENV)/installed-dev

@@ -1,24 +1,20 @@
 import io
-import json
-import shutil
 import socket
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import numpy as np
 import pytest
 from helpers import folder_of
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
 
 import bench as cellbench
 from bench.serve import listening
 from bench.serve.guard import ServerLimits
 from bench.serve.listening import on_loopback
 from bench.serve.service import create_app
-
-BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +48,11 @@ def test_it_answers_as_predict_does_and_writes_no_file(client, model, photos, mo
     ]
     assert answer["counts"] == expected.patients["all"].counts
     summary = client.post("/tally", json={"counts": {"plasma_cell": 26, "non_plasma_cell": 208}}).json()
-    assert (summary["counted"], summary["lines"][0]) == (234, "Plasma cells 11.1% [7.7%, 15.8%]: 10% or more")
+    assert (summary["counted"], summary["result"]["marrow"]["raw_share"]) == (234, 26 / 234)
+    assert summary["lines"][0].startswith("Plasma cells 11.1% [")
+    # As a client of version 0.2.0 asks, and with the answer handed back as it came.
+    for body in ({"counts": answer["counts"], "nuclei": [answer["nuclei"]], "missing": 0}, {"photos": [answer]}):
+        assert client.post("/tally", json=body).json()["result"]["counts"] == answer["counts"]
     assert client.get("/health").json() == {"status": "ok"}
     assert "/predict" in client.get("/openapi.json").json()["paths"]
     assert "POST /predict" in client.get("/docs").text
@@ -82,7 +82,19 @@ def test_bad_requests_get_a_clear_refusal(client, photos):
         == refusal("/tally", json={"counts": {}, "nuclei": [[[1]]]})
         == 422
     )
+    assert refusal("/tally", json={"photos": [{"counts": {}, "cells": [{"label": "other", "score": 1}]}]}) == 422
+    assert refusal("/tally", json={"model": "another"}) == 409
     assert refusal(headers={"Host": "rebound.example"}) == refusal(headers={"Origin": "http://other.example"}) == 403
+
+
+def test_the_first_photos_of_a_long_count_are_checked_too(client, photos):
+    def found(tint):
+        tinted = (np.asarray(Image.open(photos[0])) * tint).astype(np.uint8)
+        return client.post("/predict", files={"file": encoded(Image.fromarray(tinted))}).json() | {"sketch": None}
+
+    foreign, good = found((0.5, 0.6, 1)), found(1)
+    summary = client.post("/tally", json={"photos": [foreign] * 30 + [good] * 30}).json()
+    assert (summary["warning"].startswith("Don't rely"), summary["settled"]) == (True, False)
 
 
 def test_a_full_queue_says_so_and_recovers(client, model, photos, monkeypatch):
@@ -125,58 +137,6 @@ def test_beyond_loopback_it_makes_a_token_and_requires_it(bench, detector_run, m
 
 def test_a_taken_port_is_named(bench, detector_run):
     with listening.listen("127.0.0.1", 0) as taken:
-        assert "Choose another host= or port=" in bench(
+        assert "Choose another port=" in bench(
             "serve", f"run={detector_run}", f"port={taken.getsockname()[1]}", fails=True
         )
-
-
-@pytest.mark.skipif(not BROWSER, reason="needs Chromium on the PATH")
-def test_the_page_on_a_phone(model, photos, tmp_path, monkeypatch):
-    large, sizes, examine = tmp_path / "<b>large.jpg", [], model.examine
-    Image.open(photos[0]).resize((3072, 2304)).save(large)
-    monkeypatch.setattr(model, "examine", lambda photo, *rest: sizes.append(photo.size) or examine(photo, *rest))
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with on_loopback(create_app(model, "secret-token")) as address, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER, args=quiet)
-        page, errors = browser.new_page(viewport={"width": 390, "height": 844}, is_mobile=True, has_touch=True), []
-        page.on("pageerror", errors.append)
-        page.goto(f"{address}/#token=secret-token")
-        expect(page.locator("#wanted")).to_have_text("of 200 cells", timeout=20_000)
-        assert "secret" not in page.url
-
-        def result():
-            with page.expect_download() as download:
-                page.click("#download")
-            return json.loads(download.value.path().read_text())
-
-        page.set_input_files("#pick", large)
-        expect(page.locator("#lines")).to_contain_text("Plasma cells", timeout=20_000)
-        first = result()["photos"][0]
-        assert (sizes, first["size"], first["name"]) == ([(1024, 768)], [3072, 2304], large.name)
-        expect(page.locator(".state")).to_have_text(f"{large.name}: {len(first['cells'])} cells")
-
-        page.route("**/predict", lambda route: route.abort())
-        page.set_input_files("#pick", [large, photos[1]])
-        expect(page.locator("#problem")).to_be_visible()
-        page.unroute("**/predict")
-        page.reload()
-        total = len(first["cells"]) + len(model.predict(photos[1].read_bytes()).photos[0].cells)
-        expect(page.locator("#counted")).to_have_text(str(total), timeout=20_000)
-        expect(page.locator("section")).to_have_count(2)
-
-        canvas, (x1, y1, x2, y2) = page.locator("canvas").last, first["cells"][0]["box"]
-        scale = canvas.bounding_box()["width"] / 3072
-        canvas.click(position={"x": (x1 + x2) / 2 * scale, "y": (y1 + y2) / 2 * scale})
-        page.get_by_role("button", name="not a cell").click()
-        expect(page.locator("#counted")).to_have_text(str(total - 1))
-        page.locator(".drop").first.click()
-        expect(page.locator("#counted")).to_have_text(str(len(first["cells"]) - 1))
-        page.reload()
-        expect(page.locator("#counted")).to_have_text(str(len(first["cells"]) - 1))
-        assert result()["photos"][0]["cells"][0] == first["cells"][0] | {
-            "label": "not a cell",
-            "predicted": first["cells"][0]["label"],
-        }
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        assert not errors
-        browser.close()

@@ -4,22 +4,20 @@ import os
 import re
 import secrets
 import sys
-from typing import Annotated
 
-import msgspec
 import segno
 
 from bench.clinical.loading import CounterSettings
 from bench.config.invocation import Invocation
 from bench.core.errors import UserError
 from bench.serve.guard import ServerLimits, is_loopback
-from bench.serve.listening import address_of, listen, server_for
+from bench.serve.listening import Port, address_of, listen, server_for
 from bench.serve.service import create_app
 
 
 class ServeSettings(CounterSettings, frozen=True, kw_only=True, forbid_unknown_fields=True):
     host: str
-    port: Annotated[int, msgspec.Meta(ge=0, le=65535)]
+    port: Port
     token: str | None
     limits: ServerLimits
 

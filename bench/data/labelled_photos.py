@@ -29,13 +29,14 @@ class LabelledPhoto(NamedTuple):
     size: tuple[int, int]
     labels: Sequence[Label]
     is_checked: bool = False  # a person has gone over all of it
+    rejected: Sequence[Box] = ()  # where a person has seen that there is no cell
 
     @property
     def reviewed(self) -> str:
         confirmed = [label for label in self.labels if label.is_confirmed]
         if self.is_checked or any(label.box is None for label in confirmed):
             return "yes"
-        return "partly" if confirmed else "no"
+        return "partly" if confirmed or self.rejected else "no"
 
 
 def dataset_files(
@@ -49,6 +50,7 @@ def dataset_files(
         reviews.append([path, photo.patient, photo.reviewed, digest])
         if photo.reviewed == "partly":
             confirmed += [[path, name, *(box or ())] for name, box, is_confirmed in boxed if is_confirmed]
+            confirmed += [[path, "not a cell", *box] for box in photo.rejected]
         if kind == "yolo":
             yield yolo_name(photo.name), _yolo_rows(photo, classes).encode()
         else:

@@ -65,7 +65,7 @@ class JobFolder:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, if_taken: str | None = None) -> Iterator[None]:
     """One job at a time, whatever its command."""
     from filelock import FileLock, Timeout  # it imports asyncio, which takes a while
 
@@ -73,6 +73,7 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout as error:
-        raise UserError(f"out={folder} is in use by another job. Wait for it, or choose another.") from error
+        usual = f"out={folder} is in use by another job. Wait for it, or choose another."
+        raise UserError(if_taken or usual) from error
     with lock:
         yield

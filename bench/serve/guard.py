@@ -12,8 +12,6 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-# None of these tells of a patient or the model.
-_OPEN_PATHS = {"/", "/page.js", "/page.css", "/health", "/docs", "/openapi.json"}
 _UPLOAD_SECONDS = 180
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -42,8 +40,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str | None, limits: ServerLimits) -> None:
-        self.app, self.token, self.limits, self.busy = app, token, limits, 0
+    def __init__(self, app: ASGIApp, token: str | None, limits: ServerLimits, open_paths: set[str]) -> None:
+        self.app, self.token, self.limits, self.open_paths, self.busy = app, token, limits, open_paths, 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -72,10 +70,10 @@ class Guard:
         given = headers.get("authorization", "").encode("latin-1")
         if (
             self.token
-            and scope["path"] not in _OPEN_PATHS
+            and scope["path"] not in self.open_paths
             and not hmac.compare_digest(given, f"Bearer {self.token}".encode())
         ):
-            advice = "Scan the server's QR code again, or send its token as `Authorization: Bearer <token>`."
+            advice = "Open the server's link or QR code again, or send its token as `Authorization: Bearer <token>`."
             return HTTPException(401, f"The token is missing or wrong. {advice}", {"WWW-Authenticate": "Bearer"})
         if int(headers.get("content-length", 0)) > self.limits.bytes:
             return self._too_large()

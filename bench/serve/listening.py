@@ -1,15 +1,20 @@
 """Running the service under uvicorn."""
 
+import errno
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
+import msgspec
 import psutil
 import uvicorn
 from fastapi import FastAPI
 
 from bench.core.errors import UserError
+
+Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -17,9 +22,8 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise UserError(
-            f"Cannot listen on {host}, port {port} ({error.strerror}). Choose another host= or port=."
-        ) from error
+        key = "host" if isinstance(error, socket.gaierror) or error.errno == errno.EADDRNOTAVAIL else "port"
+        raise UserError(f"Cannot listen on {host}, port {port} ({error.strerror}). Choose another {key}=.") from error
     # Else a short answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -1,9 +1,10 @@
 """What the service takes and gives. FastAPI derives its OpenAPI description from these."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from bench.clinical.review import ShownCell
 from bench.imaging.signature import SKETCH_BYTES
 from bench.quality.nuclei import FEATURES
 
@@ -54,6 +55,30 @@ class Found(CountedPhoto):
     size: tuple[int, int] | None = None
     cells: list[FoundCell]
     seconds: float = Field(description="That the server spent on it")
+    model: str | None = Field(default=None, description="The digest of the model that answered")
+    preview: str | None = Field(default=None, description="With ?preview=true, the photo as a JPEG in base64")
+
+
+class ReviewedCell(BaseModel):
+    label: str = Field(description="A class, or 'not a cell'")
+    score: Number | None = Field(description="Null for a cell that the model missed")
+    box: tuple[Number, Number, Number, Number] | None = None
+    predicted: str | None = Field(default=None, description="The model's own label, once a person has answered")
+    review: Literal["asked", "picked"] | None = Field(
+        default=None, description="Whether it came next in the review order, or the person chose it"
+    )
+
+    def shown(self) -> ShownCell:
+        return ShownCell(**self.model_dump())
+
+
+class Answers(BaseModel):
+    cells: list[ReviewedCell] = []
+    is_checked: bool = Field(default=False, description="A person has gone over all of it, for missed cells too")
+
+
+class TalliedPhoto(CountedPhoto, Answers):
+    name: str | None = Field(default=None, max_length=1000)
 
 
 class Features(BaseModel):
@@ -61,10 +86,22 @@ class Features(BaseModel):
 
 
 class Counts(BaseModel):
-    photos: list[CountedPhoto] = Field([], max_length=5000, description="As /predict gave them; a copy counts once")
+    photos: list[TalliedPhoto] = Field(
+        [], max_length=5000, description="As /predict gave them, with a person's answers; a copy counts once"
+    )
     counts: dict[str, _Count] = Field({}, description="Further cells, of no photo in particular")
     nuclei: list[Nuclei] = Field([], max_length=200, description="Of those cells' photos, one list for each")
     missing: int = Field(0, ge=0, le=10**5, description="Photos that could not be counted")
+    waiting: int = Field(0, ge=0, le=10**5, description="Photos that have yet to be counted")
+    model: str | None = Field(None, description="The digest of the model that found the cells; 409 if it is another")
+
+
+class Row(BaseModel):
+    name: str
+    count: int
+    share: float | None = None
+    interval: tuple[float, float] | None = None
+    raw_share: float | None = None
 
 
 class Summary(BaseModel):
@@ -74,3 +111,10 @@ class Summary(BaseModel):
     warning: str | None
     learnt_from: str
     result: dict[str, Any] = Field(description="A patient, as in the summary.json of `predict`")
+    headline: str
+    settled: bool
+    status: str = Field(description="Why it is not settled, and what to do")
+    rows: list[Row] = Field(description="Each class's count, and its share where it has one")
+    method: str = Field(description="What the intervals cover")
+    review_order: list[tuple[int, int]] = Field(description="Photo and cell by position; the most useful look first")
+    wants_photos: bool = Field(default=False, description="Whether going over whole photos is worth more than those")

@@ -6,41 +6,32 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from importlib.resources import files
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-from fastapi import FastAPI, HTTPException, Request, UploadFile
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse, Response
+from fastapi import FastAPI, HTTPException, UploadFile
+from fastapi.responses import HTMLResponse
 from starlette.formparsers import MultiPartParser
 
-import bench
 from bench.clinical.counter import CellCounter
-from bench.clinical.counts import Cell, Observation, PatientResult
+from bench.clinical.counts import Cell, Observation
 from bench.clinical.preparation import CHECKED_PHOTOS
-from bench.clinical.tally import PhotoCount
+from bench.clinical.review import NOT_A_CELL
+from bench.clinical.tally import PhotoCount, Tallied
 from bench.core.errors import UserError
 from bench.core.parallel import evenly
 from bench.imaging.decode import TooLargeError
 from bench.imaging.photo import Photo
 from bench.quality.nuclei import FEATURES
-from bench.report.document import RESEARCH_ONLY, Document, Table
-from bench.report.overlay import PALETTE
-from bench.report.predict_page import call_of, settledness
-from bench.report.wording import percent
-from bench.scoring.marrow import ENOUGH_CELLS
-from bench.serve.guard import Guard, ServerLimits
-from bench.serve.messages import CountedPhoto, Counts, Features, Found, FoundCell, Health, ModelInfo, Summary
+from bench.report.document import Document, Table
+from bench.serve.guard import ServerLimits
+from bench.serve.messages import Counts, Features, Found, FoundCell, Health, ModelInfo, Summary, TalliedPhoto
+from bench.serve.page import PREVIEW_SIDE, as_jpeg, colours_for, page_app
+from bench.serve.summary import summary_of
 
 T = TypeVar("T")
 
-_STATIC = {
-    "/": ("index.html", "text/html"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/page.css": ("page.css", "text/css"),
-}
 _DETAIL_FOR_CROPS = 2400
 
 
@@ -55,7 +46,7 @@ def describe_model(model: CellCounter) -> ModelInfo:
         classes=model.classes,
         roles={name: model.roles.describe(name) for name in model.classes},
         learnt_from=model.learnt_from,
-        colours=["#{:02x}{:02x}{:02x}".format(*PALETTE[at % len(PALETTE)]) for at in range(len(model.classes))],
+        colours=colours_for(model.classes),
         long_side=side if all(preprocessing.kind == "whole_image" for preprocessing in preprocessings) else None,
         takes_features=model.pipeline.splits_at_features,
     )
@@ -64,11 +55,7 @@ def describe_model(model: CellCounter) -> ModelInfo:
 def create_app(model: CellCounter, token: str | None = None, limits: ServerLimits | None = None) -> FastAPI:
     limits, info, workers = limits or ServerLimits(), describe_model(model), ThreadPoolExecutor(model.threads)
     MultiPartParser.spool_max_size = 2**31  # else a large upload would pass through a temporary file
-    # FastAPI's own documentation pages load their scripts from another host.
-    app = FastAPI(
-        title="cellbench", version=bench.__version__, description=RESEARCH_ONLY, docs_url=None, redoc_url=None
-    )
-    app.add_middleware(Guard, token=token, limits=limits)
+    app = page_app("phone", token, limits)
 
     async def queued(work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(workers, work)
@@ -84,10 +71,12 @@ def create_app(model: CellCounter, token: str | None = None, limits: ServerLimit
         return info
 
     @app.post("/predict")
-    async def predict(file: UploadFile) -> Found:
+    async def predict(file: UploadFile, preview: bool = False) -> Found:
         """One photo's cells. 413: too large. 415: no image. 503: the queue is full."""
         content = await file.read()
-        return await queued(lambda: _predict(model, content, limits))
+        found = await queued(lambda: _predict(model, content, limits, preview))
+        found.model = info.digest
+        return found
 
     @app.post("/classify")
     async def classify(body: Features) -> Found:
@@ -96,31 +85,22 @@ def create_app(model: CellCounter, token: str | None = None, limits: ServerLimit
 
     @app.post("/tally")
     async def tally(body: Counts) -> Summary:
-        """The plasma share or the differential of a running count, and its quality check."""
-        if unknown := {name for part in (body, *body.photos) for name in part.counts} - set(model.classes):  # type: ignore[attr-defined]
+        """The plasma share or the differential of a running count, its quality check, and what to review next."""
+        if body.model not in (None, info.digest):
+            raise HTTPException(409, "These cells are another model's. Send the photos again.")
+        labels = {cell.label for photo in body.photos for cell in photo.cells} - {NOT_A_CELL}
+        if unknown := labels.union(body.counts, *(photo.counts for photo in body.photos)) - set(model.classes):
             raise HTTPException(422, f"{sorted(unknown)[0][:60]!r} is not one of the classes {model.classes}.")
-        return await queued(lambda: _summary(_tally(model, body), model))
-
-    @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
-        """The usual answer would echo the input, which may be an image or not a number."""
-        first = error.errors()[0]
-        return JSONResponse({"detail": f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}. See /docs."}, 422)
+        return await queued(lambda: summary_of(_tally(model, body), model.learnt_from))
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> HTMLResponse:
         return HTMLResponse(_api_document(app.openapi()).html())
 
-    async def static(request: Request) -> Response:
-        name, kind = _STATIC[request.url.path]
-        return Response(files("bench.serve").joinpath("static", name).read_bytes(), media_type=kind)
-
-    for path in _STATIC:
-        app.add_route(path, static, include_in_schema=False)
     return app
 
 
-def _predict(model: CellCounter, content: bytes, limits: ServerLimits) -> Found:
+def _predict(model: CellCounter, content: bytes, limits: ServerLimits, with_preview: bool) -> Found:
     started = time.perf_counter()
     try:
         photo = Photo.of(content, "The upload", model.mpp)
@@ -129,10 +109,12 @@ def _predict(model: CellCounter, content: bytes, limits: ServerLimits) -> Found:
             limit = f"{limits.megapixels:g} megapixels"
             raise TooLargeError(f"The upload: {width}×{height} is past the limit of {limit}. Shrink it.")
         result = model.examine(photo)
+        preview = as_jpeg(photo.view(min(PREVIEW_SIDE, max(photo.size)))) if with_preview else None
     except UserError as error:
         raise HTTPException(413 if isinstance(error, TooLargeError) else 415, str(error)) from error
     found = _found(model, result.cells, started)
     found.size, found.sketch = result.size, base64.b64encode(np.asarray(result.sketch).tobytes()).decode()
+    found.preview = base64.b64encode(preview).decode() if preview else None
     if result.observation:
         found.nuclei = [[field.round(3).tolist() for field in fields] for fields in result.observation.nuclei]
         found.lamp, found.field_share = result.observation.lamp, result.observation.field_share
@@ -141,10 +123,7 @@ def _predict(model: CellCounter, content: bytes, limits: ServerLimits) -> Found:
 
 def _classify(model: CellCounter, features: list[float]) -> Found:
     started = time.perf_counter()
-    try:
-        return _found(model, model.cells_of(model.pipeline.from_features(np.array(features, np.float32))), started)
-    except UserError as error:
-        raise HTTPException(422, str(error)) from error
+    return _found(model, model.cells_of(model.pipeline.from_features(np.array(features, np.float32))), started)
 
 
 def _found(model: CellCounter, cells: list[Cell], started: float) -> Found:
@@ -153,38 +132,18 @@ def _found(model: CellCounter, cells: list[Cell], started: float) -> Found:
     return Found(cells=listed, counts=counts, seconds=time.perf_counter() - started)
 
 
-def _tally(model: CellCounter, body: Counts) -> PatientResult:
+def _tally(model: CellCounter, body: Counts) -> Tallied:
     """The same photos are checked as in `predict`: some, spread evenly over all."""
-    photos = [*body.photos, *(CountedPhoto(counts={}, nuclei=nuclei) for nuclei in body.nuclei)]
+    photos = [*body.photos, *(TalliedPhoto(counts={}, nuclei=nuclei) for nuclei in body.nuclei)]
     checked, counted = set(evenly(range(len(photos)), CHECKED_PHOTOS)), []
     for at, photo in enumerate(photos):
         sketch = np.frombuffer(base64.b64decode(photo.sketch), np.uint8) if photo.sketch else None
         nuclei = [[np.reshape(field, (-1, len(FEATURES))) for field in fields] for fields in photo.nuclei]
         observation = Observation(nuclei, photo.lamp, photo.field_share) if at in checked else None
-        counted.append(PhotoCount(f"photo {at + 1}", photo.counts, sketch=sketch, observation=observation))
+        name, cells = photo.name or f"Photo {at + 1}", [cell.shown() for cell in photo.cells]
+        counted.append(PhotoCount(name, photo.counts, False, sketch, observation, cells, photo.is_checked))
     counted += [PhotoCount("photo", {}, is_unreadable=True)] * body.missing
-    return model.tally(counted, model.quality_of(counted), body.counts).result
-
-
-def _summary(patient: PatientResult, model: CellCounter) -> Summary:
-    if patient.marrow and patient.marrow.share is not None:
-        lines = [f"Plasma cells {percent(patient.marrow.share, patient.marrow.interval)}: {call_of(patient.marrow)}"]
-    elif patient.differential:
-        lines = [f"{name} {percent(share.share, share.interval)}" for name, share in patient.differential.items()]
-    else:
-        lines = [f"{name}: {count:,}" for name, count in patient.counts.items() if count]
-    if lines and (patient.marrow or patient.differential or not patient.settled):
-        status = settledness(patient)
-        lines.append(status[0].upper() + status[1:])
-    lines += [f"{copy.capitalize()} is a copy of {first}, and counts once." for copy, first in patient.copies.items()]
-    return Summary(
-        counted=patient.counted,
-        wanted=ENOUGH_CELLS,
-        lines=lines,
-        warning=patient.warning,
-        learnt_from=model.learnt_from,
-        result=msgspec.to_builtins(patient),
-    )
+    return model.tally(counted, model.quality_of(counted), body.counts, body.waiting)
 
 
 def _api_document(api: dict[str, Any]) -> Document:

@@ -1,0 +1,96 @@
+// The cells by class, as a haematology analyser shows them: first those that matter most to the call.
+
+import { showCards } from "./cards.js";
+import { askAbout } from "./cell_dialog.js";
+import { isAnswered, NOT_A_CELL } from "./cells.js";
+import { byId, element, setText, showChildren } from "./dom.js";
+import { closeUp, colourStyle } from "./pictures.js";
+
+const REACH = 1.4;
+const MORE_AT_A_TIME = 60;
+
+export function showGallery(count) {
+  const round = count.round, next = round.find(count.isWaiting), summary = count.sample.summary;
+  const photo = summary?.wants_photos && count.originals.find((photo) => !photo.is_checked);
+  setText(byId("review-advice"), adviceFor(count, next, photo));
+  showCards(byId("whole-photo"), count, photo ? [photo] : []);
+  byId("one-by-one").hidden = !next;
+  byId("one-by-one").onclick = () => askAbout(count, next);
+  const byClass = cellsByClass(count, round);
+  showChildren(
+    byId("gallery"),
+    [...byClass.keys()].map((label) => ({
+      look: [count.sample.name, count.sample.started, label],
+      build: () => emptySection(count, label),
+    })),
+  );
+  [...byClass].forEach(([label, cells], at) => fillSection(byId("gallery").children[at], count, label, cells));
+}
+
+function adviceFor(count, next, photo) {
+  if (!count.originals.length) return "Cells appear here once a photo has been counted.";
+  if (photo) return "Missed cells matter most now. Go over this photo: tap what is wrong or missing, then confirm it.";
+  if (!next) {
+    return !count.summary ? "Waiting for the server to choose the next cells." : "No cell is left to ask about.";
+  }
+  if (count.summary?.settled) return "Nothing speaks against the result, so further review is optional.";
+  return "These cells matter most. Tap any that is wrong, and confirm the rest.";
+}
+
+/** For each label that has cells: those of the round, and the others with the least certain first. */
+function cellsByClass(count, round) {
+  const byClass = new Map([...count.model?.classes ?? [], NOT_A_CELL].map((label) => [label, { now: [], others: [] }]));
+  const inRound = new Set(round.map(({ id, at }) => `${id} ${at}`));
+  for (const place of round) byClass.get(count.cell(place).label).now.push(place);
+  for (const photo of count.originals) {
+    photo.cells.forEach((cell, at) => {
+      const rank = isAnswered(cell, photo) ? 2 : cell.score;
+      if (!inRound.has(`${photo.id} ${at}`)) byClass.get(cell.label).others.push({ id: photo.id, at, rank });
+    });
+  }
+  for (const { others } of byClass.values()) others.sort((a, b) => a.rank - b.rank);
+  return new Map([...byClass].filter(([, { now, others }]) => now.length + others.length));
+}
+
+function emptySection(count, label) {
+  const heading = element("h3", { style: colourStyle(count.model, label) });
+  return element(
+    "section",
+    { othersShown: 0 },
+    element("div", { className: "row" }, heading, element("button", { className: "confirm" })),
+    element("div", { className: "tiles now" }),
+    element("div", { className: "tiles others" }),
+    element("button", { className: "more quiet" }),
+  );
+}
+
+function fillSection(section, count, label, { now, others }) {
+  const waiting = now.filter(count.isWaiting), hidden = others.length - section.othersShown;
+  const [confirm, more] = section.querySelectorAll(".confirm, .more");
+  setText(section.querySelector("h3"), `${label}: ${(now.length + others.length).toLocaleString("en")}`);
+  confirm.hidden = !waiting.length;
+  confirm.textContent = `Confirm these ${waiting.length}`;
+  confirm.onclick = () => count.answer(waiting, label);
+  more.hidden = hidden <= 0;
+  more.textContent = `Show ${Math.min(hidden, MORE_AT_A_TIME)} more`;
+  more.onclick = () => {
+    section.othersShown += MORE_AT_A_TIME;
+    showGallery(count);
+  };
+  const item = (place) => ({
+    look: [place.id, place.at, count.cell(place).box, count.isWaiting(place)],
+    build: () => tile(count, place, label),
+  });
+  showChildren(section.querySelector(".now"), now.map(item));
+  showChildren(section.querySelector(".others"), others.slice(0, section.othersShown).map(item));
+}
+
+function tile(count, place, label) {
+  const photo = count.photo(place.id), isWaiting = count.isWaiting(place);
+  const properties = {
+    className: isWaiting ? "tile" : "tile answered",
+    ariaLabel: `${label} in ${photo.name}${isWaiting ? "" : ", reviewed"}`,
+    onclick: () => askAbout(count, place),
+  };
+  return element("button", properties, closeUp(count, photo, count.cell(place), REACH));
+}

@@ -1,0 +1,42 @@
+// A folder's samples, each with its result as it now stands.
+
+import { byId, counted, element } from "./dom.js";
+import { fileName, save, SHARE_HEADINGS, shareColumns } from "./result.js";
+import { spreadsheet } from "./spreadsheet.js";
+
+export function showSampleList({ folder, corrections, samples }) {
+  const unsettled = samples.filter((sample) => !sample.settled).length;
+  byId("folder-name").textContent = `${folder}: ${counted(samples.length, "sample")}, ${unsettled} not settled`;
+  byId("saved-in").textContent = `Corrections are saved in ${corrections}.`;
+  document.title = folder;
+  const items = samples.map(item);
+  byId("sample-list").replaceChildren(...items);
+  byId("find").oninput = () => {
+    const wanted = byId("find").value.trim().toLowerCase();
+    samples.forEach(({ name }, at) => items[at].hidden = !name.toLowerCase().includes(wanted));
+  };
+  byId("find").oninput();
+  byId("save-all").onclick = async () => save(await spreadsheet(sheetsOf(samples)), fileName({ name: folder }, "xlsx"));
+}
+
+function item({ name, headline, settled, status, warning, result }, at) {
+  const reviewed = result.reviewed ? ` · ${counted(result.reviewed, "cell")} reviewed` : "";
+  const state = warning ? "Don't rely on it" : settled ? status : "Not settled";
+  const parts = [
+    element("b", {}, name),
+    element("span", {}, headline),
+    element("span", { className: warning ? "warning" : settled ? "settled" : "" }, state + reviewed),
+  ];
+  return element("li", {}, element("a", { href: `#${at + 1}` }, ...parts));
+}
+
+function sheetsOf(samples) {
+  const results = samples.map(({ name, warning, headline, status, result }) => {
+    return [name, warning, headline, status, result.reviewed];
+  });
+  const shares = samples.flatMap(({ name, rows }) => rows.map((row) => [name, ...shareColumns(row)]));
+  return {
+    Results: [["Sample", "Warning", "Result", "Status", "Cells reviewed"], ...results],
+    Classes: [["Sample", ...SHARE_HEADINGS], ...shares],
+  };
+}
