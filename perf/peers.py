@@ -39,6 +39,13 @@ def convert(run, target, size):
     YOLO(target).export(format="openvino", imgsz=[int(size), int(size) * 3 // 4], verbose=False)
 
 
+def untrained(target):
+    """It finds nothing, which only spares it time."""
+    from ultralytics import YOLO
+
+    YOLO("yolov8n.yaml").save(target)
+
+
 def predict(weights, source):
     from ultralytics import YOLO
 

@@ -1,6 +1,6 @@
 """Training beside Ultralytics: whole processes, one after the other, on a quiet machine.
 
-python perf/training.py <data root> <out> [--dataset bccd] [--plan quick|scratch|gpu] [--seeds 3]
+python perf/training.py <data root> <out> [--dataset bccd] [--plan quick|scratch|gpu|graphs] [--seeds 3]
 """
 
 import argparse
@@ -30,8 +30,9 @@ AT_640 = [*FROM_SCRATCH, "image_size=640", "batch_size=32", "trainer.max_epochs=
 GPU = {
     # Its check of mixed precision downloads a model, which fails at once with no network.
     "peers": {"Ultralytics, default recipe": {"imgsz": 640, "epochs": 60, "batch": 32, "cache": "ram"}},
-    "ours": {"eager": AT_640, "CUDA graphs": [*AT_640, "trainer.cuda_graphs=true"]},
+    "ours": {"eager": AT_640},
 }
+GRAPHS = {"peers": {}, "ours": {"CUDA graphs": [*AT_640, "trainer.cuda_graphs=true"]}}
 
 
 def export_yolo(dataset, folder):
@@ -81,7 +82,7 @@ def main(root, out, name, plan, seeds):
 
 
 if __name__ == "__main__":
-    plans = {"quick": QUICK, "scratch": SCRATCH, "gpu": GPU}
+    plans = {"quick": QUICK, "scratch": SCRATCH, "gpu": GPU, "graphs": GRAPHS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
     parser.add_argument("out", type=Path)
