@@ -21,6 +21,7 @@ class Copy(NamedTuple):
     second: Sample
     similarity: float
     kind: str  # exact, near, turned or shifted
+    shift: tuple[float, float] = (0, 0)  # where the second's corner lies in the first, in shares of its long side
 
     @property
     def ids(self) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from bench.core.errors import counted, some
+from bench.core.errors import counted
 from bench.quality.nuclei import FEATURES, Scale
 from bench.quality.reference import Reference
 from bench.quality.wording import differences, listed
@@ -16,6 +16,7 @@ Values = Sequence[np.ndarray]  # for each field, (nuclei, features)
 
 LEAST_BATCH_NUCLEI = 10
 PASS_MARK = 0.5
+DONT_RELY = "Don't rely"
 USUAL_BATCH = 30
 
 _GRID, _REACH = 64, 16  # points, and spreads to either side, on which distributions are compared
@@ -59,7 +60,7 @@ class Verdict(msgspec.Struct, frozen=True):
     def reason(self) -> str:
         if self.verdict == "cannot tell":
             found = f"{self.nuclei} of the {LEAST_BATCH_NUCLEI} nuclei that it takes"
-            return f"only {found} were found in {counted(self.images, 'image')}; they may be empty or out of focus"
+            return f"{counted(self.images, 'image')} gave {found}, perhaps being empty or out of focus"
         return "" if self.accepted else listed(self.differences)
 
     def warning(self, result: str, pictures: str = "photos") -> str | None:
@@ -67,7 +68,7 @@ class Verdict(msgspec.Struct, frozen=True):
             return None
         if self.verdict == "cannot tell":
             return f"The preparation could not be checked: {self.reason}."
-        return f"Don't rely on this {result}: the {pictures} are {self.reason} than those that the model knows."
+        return f"{DONT_RELY} on this {result}: the {pictures} are {self.reason} than those that the model knows."
 
 
 class Description(msgspec.Struct, frozen=True):
@@ -156,8 +157,10 @@ class Judge:
         qualities = {comparison.protocol.name: round(comparison.quality, 4) for comparison in comparisons}
         accepted, images = quality >= PASS_MARK, len(by_scale[nearest.scale])
         verdict: Literal["accepted", "outside"] = "accepted" if accepted else "outside"
-        words = [] if accepted else differences(excess, medians - nearest.median)
-        return Verdict(verdict, accepted, nearest.name, round(quality, 4), blamed, qualities, len(nuclei), images, words)
+        words = [] if accepted else differences(excess, medians, nearest.median)
+        return Verdict(
+            verdict, accepted, nearest.name, round(quality, 4), blamed, qualities, len(nuclei), images, words
+        )
 
     def describe(self) -> dict[str, Description]:
         descriptions = {}

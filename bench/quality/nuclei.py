@@ -30,7 +30,7 @@ SLIDE_MPP = 0.5  # of a slide's fields, where the reference has no resolution of
 _NUCLEI_PER_FIELD = 8
 _LEAST_AREA, _SPECK_SHARE, _LARGEST_SHARE = 14, 0.15, 0.4  # in pixels; of a large nucleus; of the field
 _LEAST_SOLIDITY, _LEAST_CONTRAST, _PALE_SHARE = 0.45, 20, 0.6
-_THUMBNAIL = 72
+_THUMBNAIL, _PREVIEW = 72, 160
 _PROBES_PER_FIELD, _LEAST_TISSUE, _MOST_OVERVIEW_PIXELS = 10, 0.3, 2**25
 
 
@@ -48,6 +48,7 @@ class Scale(msgspec.Struct, frozen=True):
 class Field(NamedTuple):
     values: np.ndarray  # (nuclei, features)
     thumbnails: Sequence[np.ndarray] = ()
+    preview: np.ndarray | None = None  # of the whole field
 
 
 def field_of(photo: Photo, scale: Scale) -> np.ndarray:
@@ -123,7 +124,8 @@ def describe_nuclei(pixels: np.ndarray, with_thumbnails: bool = False) -> Field:
         )
         boxes.append((x[at], y[at], x[at] + w[at], y[at] + h[at]))
     regions = squares_around(np.reshape(boxes, (-1, 4)), (width, height), 0.4) if with_thumbnails else []
-    return Field(np.reshape(rows, (-1, len(FEATURES))), cut(pixels, (width, height), regions, _THUMBNAIL))
+    preview = cut(pixels, (width, height), [(0, 0, width, height)], _PREVIEW)[0] if with_thumbnails else None
+    return Field(np.reshape(rows, (-1, len(FEATURES))), cut(pixels, (width, height), regions, _THUMBNAIL), preview)
 
 
 def _sharpness(green: np.ndarray, mask: np.ndarray) -> float:

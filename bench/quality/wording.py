@@ -24,20 +24,24 @@ def word_for(feature: str, change: float) -> str:
     return _WORDS[feature][int(change > 0)]
 
 
-def differences(excess: np.ndarray, change: np.ndarray) -> list[str]:
-    """The plainest first. `excess` is each feature's distance in tolerances, and `change` that of its median."""
-    words = []
+def differences(excess: np.ndarray, medians: np.ndarray, known: np.ndarray) -> list[str]:
+    """The plainest first. `excess` is each feature's distance in tolerances, and `known` the reference's medians."""
+    words, change = [], medians - known
     for at in np.argsort(-excess):
         if excess[at] >= min(1, excess.max()):
             is_colour = FEATURES[at] in COLOUR_FEATURES
-            words += _colour_words(change) if is_colour else [word_for(FEATURES[at], change[at])]
+            words += _colour_words(medians, known) if is_colour else [word_for(FEATURES[at], change[at])]
     return list(dict.fromkeys(words))[:_MOST_WORDS]
 
 
-def _colour_words(change: np.ndarray) -> list[str]:
-    red, green, blue = change[: len(COLOUR_FEATURES)].reshape(3, 3).mean(axis=1)
+def _colour_words(medians: np.ndarray, known: np.ndarray) -> list[str]:
+    """A tint is the change that fading towards white, or dimming towards black, doesn't explain."""
+    colour, usual = (values[: len(COLOUR_FEATURES)].reshape(3, 3).mean(axis=1) for values in (medians, known))
+    lighter = (colour - usual).mean()
+    room = 256 - usual if lighter > 0 else usual + 1
+    red, green, blue = colour - usual - lighter * room / room.mean()
     sizes = {
-        "paler" if red + green + blue > 0 else "darker": abs(red + green + blue) / 3,
+        "paler" if lighter > 0 else "darker": abs(lighter),
         "bluer" if blue > red else "redder": abs(blue - red),
         "greener" if 2 * green > red + blue else "more purple": abs(green - (red + blue) / 2),
     }

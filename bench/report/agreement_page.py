@@ -1,5 +1,7 @@
 """A reader study's tables."""
 
+from statistics import fmean
+
 from bench.clinical.agreement import Agreement, Condition, Conditions
 from bench.report.document import Document, Table
 from bench.report.wording import with_interval
@@ -10,7 +12,23 @@ _STATISTICS = {"icc": "ICC", "zone_overlap": "zones overlap", "hotspot_overlap":
 def agreement_document(results: Agreement) -> Document:
     parts = {f"All {results.slides} slides": results, **results.subgroups}
     lines = ["Brackets are 95% intervals. Kappa has linear weights; the ICC is of the counts, for absolute agreement."]
-    return Document("Agreement between readers", lines, results.notes, [_table(*part) for part in parts.items()])
+    tables = [_table(*part) for part in parts.items()]
+    return Document("Agreement between readers", lines, results.notes, tables, answer=_answer(results))
+
+
+def _answer(results: Agreement) -> list[str]:
+    sentences = []
+    for name, condition in (("Unassisted", results.unassisted), ("Assisted", results.assisted)):
+        if condition:
+            kappas = [pair["kappa"].value for pair in condition.pairs.values() if pair["kappa"].value is not None]
+            figures = {
+                "mean kappa between readers": fmean(kappas) if kappas else None,
+                "kappa against the consensus": condition.pooled["kappa"].value,
+                "ICC of the counts": condition.icc.value,
+            }
+            known = [f"{figure} {value:.2f}" for figure, value in figures.items() if value is not None]
+            sentences += [f"{name}: {', '.join(known)}."] if known else []
+    return [" ".join(sentences)] if sentences else []
 
 
 def _table(title: str, conditions: Conditions) -> Table:

@@ -1,11 +1,15 @@
 """A result as tables, figures and pictures: for a self-contained page, a notebook or the terminal."""
 
 import base64
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from bench.core.errors import counted, some
+from bench.report.wording import short_names
 
 RESEARCH_ONLY = "This is research software, not a diagnosis."
 
@@ -22,12 +26,33 @@ class Table(NamedTuple):
 
 
 class Section(NamedTuple):
-    """A part of the page that is folded away until it is opened, or linked to."""
+    """The details of a table's row. Of several, the page shows only the one that was linked to: see `links_to`."""
 
     title: str
-    anchor: str
     notes: list[str]
     galleries: dict[str, list[Captioned]]
+    warnings: Sequence[str] = ()  # these two repeat what the top of the page says, so the terminal leaves them out
+    answer: Sequence[str] = ()
+
+
+def links_to(sections: Sequence[Section]) -> dict[str, str]:
+    """For a table whose rows start with the titles of the document's sections."""
+    return {section.title: f"#part-{number}" for number, section in enumerate(sections, start=1)}
+
+
+def once_each(texts: Mapping[str, Sequence[str]], noun: str, most: int = 2) -> list[str]:
+    """Each text once, after the names of those that it is about; or alone, if it is about all of them."""
+    about = defaultdict(list)
+    for name, own in texts.items():
+        for text in own:
+            about[text].append(name)
+    commonest = sorted(about, key=lambda text: -len(about[text]))
+    short = dict(zip(texts, short_names(texts), strict=True))
+    names = {text: some(map(short.get, about[text]), 2) for text in commonest[:most]}
+    lines = [text if len(about[text]) == len(texts) else f"{whose}: {text}" for text, whose in names.items()]
+    if others := list(dict.fromkeys(name for text in commonest[most:] for name in about[text])):
+        lines.append(f"There is more on {counted(len(others), noun)}: see the table.")
+    return lines
 
 
 @dataclass

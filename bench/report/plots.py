@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bench.report.wording import label
+from bench.report.wording import label, short_names
 from bench.scoring.detection import RECALL_LEVELS, DetectionRecords
 from bench.scoring.metrics import Confusion
 
@@ -52,14 +52,12 @@ def new_axes(size: tuple[float, float] = (4.4, 3.6), **settings: Any) -> tuple[F
     return figure, axes
 
 
-def shortened(name: str, length: int = 34) -> str:
-    """In the middle, since long names tend to differ at their ends."""
-    return name if len(name) <= length else f"{name[: length // 3]}…{name[-2 * length // 3 :]}"
-
-
 def legend(axes: Axes) -> None:
-    if 0 < len(axes.get_legend_handles_labels()[0]) <= _MOST_LEGEND_ROWS:
-        axes.figure.legend(loc="outside lower center", ncols=2)  # type: ignore[attr-defined]
+    """Under the axes, where it covers nothing."""
+    handles, names = axes.get_legend_handles_labels()
+    if 0 < len(names) <= _MOST_LEGEND_ROWS:
+        columns = 2 if max(map(len, names)) <= 26 else 1
+        axes.figure.legend(handles, short_names(names, 50), loc="outside lower center", ncols=columns)  # type: ignore[attr-defined]
 
 
 def training_curves(rows: Sequence[dict[str, float]]) -> dict[str, Figure]:
@@ -130,8 +128,8 @@ def confusion(counts: Confusion) -> Figure:
     figure, axes = new_axes((side + 1.2, side), title="Test confusion", xlabel="Predicted", ylabel="True")
     shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    axes.set_xticks(range(len(classes)), classes, rotation=30, ha="right")
-    axes.set_yticks(range(len(classes)), classes)
+    axes.set_xticks(range(len(classes)), short_names(classes, 20), rotation=30, ha="right")
+    axes.set_yticks(range(len(classes)), short_names(classes, 20))
     for row, column in np.argwhere(table):
         colour = "white" if shares[row, column] > 0.6 else "black"
         axes.text(column, row, f"{table[row, column]:,}", ha="center", va="center", color=colour)
@@ -148,7 +146,7 @@ def intervals(points: Mapping[str, tuple[float | None, Any]], xlabel: str, line:
         axes.plot(np.array([value], float), row, "o", color="C0")
     if line is not None:
         axes.axvline(line, color="grey", linestyle="--")
-    axes.set_yticks(range(len(points)), list(map(shortened, points)))
+    axes.set_yticks(range(len(points)), short_names(points))
     return figure
 
 

@@ -1,97 +1,43 @@
-"""`predict`'s page: each patient's result, and the cells that it rests on, least certain first."""
+"""`predict`'s page: what not to rely on, each patient's result, and the cells that it rests on."""
 
-import heapq
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping
-from itertools import count
-from typing import NamedTuple
-
-import numpy as np
 
 from bench.clinical.counter import CellCounter
-from bench.clinical.counts import Cell, PatientResult, PhotoResult
+from bench.clinical.counts import PatientResult
 from bench.core.errors import counted, some
-from bench.core.geometry import squares_around
 from bench.core.roles import Roles
-from bench.imaging.photo import Photo
-from bench.report.document import RESEARCH_ONLY, Document, Table
+from bench.report.count_wording import CALLS, as_counted, call_of, headline, method_of, settledness, status_of
+from bench.report.document import RESEARCH_ONLY, Document, Section, Table, links_to, once_each
+from bench.report.least_certain import LeastCertain
 from bench.report.wording import number, percent
-from bench.scoring.marrow import CALL_PERCENT, PlasmaShare
 
-Shown = tuple[Cell, np.ndarray]
+Patients = Mapping[str, PatientResult]
 
-_THUMBNAIL = 88
-_MOST_CELLS, _MOST_PER_PATIENT = 2400, 500  # on the page
 _PREPARATIONS = {"accepted": "as validated", "outside": "OUTSIDE", "cannot tell": "cannot tell"}
+_UNRELIABLE, _INCOMPLETE = "don't rely", "incomplete"
+_ALARMS = (_UNRELIABLE, _INCOMPLETE, _PREPARATIONS["outside"])
 
 
-class _Kept(NamedTuple):
-    """A heap of these has the most certain cell on top."""
-
-    doubt: float
-    order: int
-    pixels: np.ndarray
-    caption: str
-    photo: str
-
-
-class LeastCertain:
-    """Keeps a fixed number of pictures, however many photos pass."""
-
-    def __init__(self, roles: Roles, patients: int) -> None:
-        self.room, self._counted = min(_MOST_PER_PATIENT, _MOST_CELLS // patients), set(roles.counted)
-        self.heaps: dict[str, list[_Kept]] = defaultdict(list)
-        self._order = count(0, -1)
-
-    def pictures(self, photo: Photo, result: PhotoResult) -> list[Shown]:
-        """Only of cells that may still get a place."""
-        if result.patient is None or not self.room:
-            return []
-        heap = self.heaps.get(result.patient, [])
-        most_certain = -heap[0].doubt if len(heap) >= self.room else np.inf
-        cells = [cell for cell in result.cells if cell.label in self._counted and cell.score < most_certain]
-        boxes = np.reshape([cell.box or (0, 0, *photo.size) for cell in cells], (-1, 4))
-        return list(zip(cells, photo.previews(squares_around(boxes, photo.size, 0.2), _THUMBNAIL), strict=True))
-
-    def add(self, result: PhotoResult, shown: list[Shown]) -> None:
-        for cell, pixels in shown:
-            heap, caption = self.heaps[str(result.patient)], f"{cell.label} {cell.score:.2f}\n{result.name}"
-            heapq.heappush(heap, _Kept(-cell.score, next(self._order), np.array(pixels), caption, result.name))
-            if len(heap) > self.room:
-                heapq.heappop(heap)
-
-
-def call_of(marrow: PlasmaShare) -> str:
-    return {"diseased": f"{CALL_PERCENT}% or more", "normal": f"below {CALL_PERCENT}%"}.get(
-        marrow.call or "", "no call"
-    )
-
-
-def settledness(patient: PatientResult) -> str:
-    if not patient.settled:
-        return f"not settled ({'; '.join(patient.doubts)}): {'; '.join(patient.advice)}"
-    return "settled" if patient.marrow else "complete"
-
-
-def prediction_document(
-    counter: CellCounter, patients: Mapping[str, PatientResult], cells: LeastCertain, notes: list[str]
-) -> Document:
-    roles, run_names = counter.roles, " and ".join(run.name for run in counter.runs)
+def prediction_document(counter: CellCounter, patients: Patients, cells: LeastCertain, notes: list[str]) -> Document:
+    roles, is_alone = counter.roles, len(patients) == 1
+    sections = [_section(name, patient, cells, is_alone) for name, patient in patients.items()]
     document = Document(
         _title(roles),
-        lines=_method(counter),
+        lines=_method(counter, patients),
         notes=[RESEARCH_ONLY, counter.learnt_from, *notes],
-        tables=[_patient_table(roles, patients)],
-        facts={"Run": run_names, "Model": counter.spec.name},
+        tables=[_patient_table(roles, patients)._replace(links=links_to(sections))],
+        facts={"Run": " and ".join(run.name for run in counter.runs), "Model": counter.spec.name},
+        sections=sections,
     )
-    if roles.leukocytes:
-        document.tables.append(_differential_table(roles, patients))
-    for name, patient in patients.items():
-        document.notes += [f"{name}: {note}" for note in _patient_notes(patient)]
-        kept = [cell for cell in sorted(cells.heaps[name], reverse=True) if cell.photo not in patient.copies]
-        if kept:
-            heading = f"{name}: {len(kept):,} of {counted(patient.counted, 'counted cell')}, least certain first"
-            document.galleries[heading] = [(cell.pixels, cell.caption) for cell in kept]
+    if not is_alone:
+        document.warnings = once_each({name: _warnings(patient) for name, patient in patients.items()}, "patient")
+        document.answer = [_overview(roles, patients)]
+        return document
+    (patient,) = patients.values()
+    document.warnings, document.answer = _warnings(patient), _answer(patient)
+    if patient.differential:
+        document.tables.insert(0, _differential_table(patient))
     return document
 
 
@@ -101,53 +47,93 @@ def _title(roles: Roles) -> str:
     return "Differential count" if roles.leukocytes else "Cell counts"
 
 
-def _patient_notes(patient: PatientResult) -> list[str]:
-    notes = [] if patient.settled else [f"{settledness(patient)}."]
-    if patient.quality and (warning := patient.quality.warning("count")):
-        notes.append(warning)
+def _warnings(patient: PatientResult) -> list[str]:
+    warnings = [patient.warning] if patient.warning else []
+    return warnings if patient.complete else [*warnings, "The count is incomplete: not every photo could be read."]
+
+
+def _answer(patient: PatientResult) -> list[str]:
+    result = headline(patient)
+    if not (patient.marrow or patient.differential) and patient.counted:
+        result += f": {some((f'{count:,} {name}' for name, count in patient.counts.items() if count), 8)}"
+    return [f"{result}.", f"{status_of(patient)}."]
+
+
+def _overview(roles: Roles, patients: Patients) -> str:
+    calls = Counter(call_of(patient.marrow) for patient in patients.values() if patient.marrow)
+    by_call = "; ".join(f"{call}: {calls[call]:,}" for call in CALLS.values() if calls[call])
+    settled = sum(patient.settled for patient in patients.values())
+    if roles.plasma:
+        return f"{counted(len(patients), 'patient')}, {settled:,} settled. Plasma cells {by_call}."
+    cells = counted(sum(patient.counted for patient in patients.values()), "white cell" if roles.leukocytes else "cell")
+    return f"{counted(len(patients), 'patient')}, {settled:,} complete. {cells} in all."
+
+
+def _section(name: str, patient: PatientResult, cells: LeastCertain, is_alone: bool) -> Section:
+    notes = [] if patient.settled or is_alone else [f"{status_of(patient)}."]
+    if patient.quality and patient.quality.verdict == "cannot tell":
+        notes.append(str(patient.quality.warning("count")))
     if patient.copies:
         pairs = some(f"{copy} of {original}" for copy, original in patient.copies.items())
         notes.append(f"{counted(len(patient.copies), 'photo')} not counted again, being a copy: {pairs}.")
-    return notes
+    galleries = {
+        f"{label}: {len(shown):,} of {patient.counts[label]:,}, least certain first": shown
+        for label in cells.classes
+        if (shown := cells.of(name, label, but_photos=patient.copies))
+    }
+    if is_alone:
+        return Section(name, notes, galleries)
+    return Section(name, notes, galleries, _warnings(patient), _answer(patient)[:1])
 
 
-def _patient_table(roles: Roles, patients: Mapping[str, PatientResult]) -> Table:
-    rows = []
-    for name, patient in patients.items():
-        marrow, used = patient.marrow, patient.photos - len(patient.unreadable) - len(patient.copies)
-        photos = f"{used:,}" if used == patient.photos else f"{used:,} of {patient.photos:,}"
-        rows.append(
-            [
-                name,
-                photos if patient.complete else f"{photos}, incomplete",
-                *map(number, patient.counts.values()),
-                *([percent(marrow.share, marrow.interval), call_of(marrow)] if marrow else []),
-                settledness(patient) if patient.settled else "not settled",
-                _PREPARATIONS[patient.quality.verdict] if patient.quality else "not checked",
-            ]
-        )
-    of_marrow = ["Plasma share", "Call"] if roles.plasma else []
-    return Table("Patients", ["Patient", "Photos", *roles.classes, *of_marrow, "Count", "Preparation"], rows)
+def _patient_table(roles: Roles, patients: Patients) -> Table:
+    """What matters most stands on the left, where a phone shows it."""
+    rows = [_patient_row(name, patient, roles, len(patients) > 1) for name, patient in patients.items()]
+    header = [heading for heading, _ in rows[0]] if rows else ["Patient"]
+    return Table("Patients", header, [[text for _, text in row] for row in rows], alarms=_ALARMS)
 
 
-def _differential_table(roles: Roles, patients: Mapping[str, PatientResult]) -> Table:
+def _patient_row(name: str, patient: PatientResult, roles: Roles, with_differential: bool) -> list[tuple[str, str]]:
+    marrow, used = patient.marrow, patient.photos - len(patient.unreadable) - len(patient.copies)
+    row, shown = [("Patient", name)], roles.leukocytes
+    if marrow:
+        row += [("Plasma share", percent(marrow.share, marrow.interval)), ("Call", call_of(marrow))]
+    row.append(("Count", _state(patient)))
+    if marrow:
+        row.append(("As counted", as_counted(marrow)))
+        shown = shown or (roles.nucleated if len(roles.nucleated) == 2 else [])
+    for label in roles.leukocytes if with_differential else ():
+        share = (patient.differential or {}).get(label)
+        row.append((label, f"{percent(share.share, share.interval)} n={share.count:,}" if share else "–"))
+    row += [(label, number(count)) for label, count in patient.counts.items() if label not in shown]
+    row.append(("Photos", f"{used:,}" if used == patient.photos else f"{used:,} of {patient.photos:,}"))
+    return [*row, ("Preparation", _PREPARATIONS[patient.quality.verdict] if patient.quality else "not checked")]
+
+
+def _state(patient: PatientResult) -> str:
+    if patient.warning or not patient.complete:
+        return _UNRELIABLE if patient.warning else _INCOMPLETE
+    return settledness(patient) if patient.settled else "not settled"
+
+
+def _differential_table(patient: PatientResult) -> Table:
     rows = [
-        [name, *(percent(share.share, share.interval) for share in patient.differential.values())]
-        for name, patient in patients.items()
-        if patient.differential
+        [name, percent(share.share, share.interval), f"{share.count:,} ({percent(share.raw_share)})"]
+        for name, share in (patient.differential or {}).items()
     ]
-    return Table("Differential", ["Patient", *roles.leukocytes], rows)
+    return Table("Differential", ["Cell", "Share", "As counted"], rows)
 
 
-def _method(counter: CellCounter) -> list[str]:
-    roles, tiling, lines = counter.roles, counter.spec.preprocessing.tiling, []
+def _method(counter: CellCounter, patients: Patients) -> list[str]:
+    roles, tiling = counter.roles, counter.spec.preprocessing.tiling
+    has_shares = roles.plasma or roles.leukocytes
+    methods = {name: [method_of(patient)] for name, patient in patients.items() if has_shares and patient.counted}
+    lines = once_each(methods, "patient")
+    if roles.having("plasma_cell") and not (roles.plasma or roles.leukocytes):
+        lines.append("No plasma share: the run knows no other nucleated cell.")
     if counter.spec.task == "detection":
         lines.append(f"Cells count from confidence {counter.thresholds.describe(counter.classes)}.")
     lines.append(f"Roles: {roles}.")
-    if roles.plasma or roles.leukocytes:
-        lines.append("Brackets are 95% Wilson intervals: they cover the sampling of cells, not the model's mistakes.")
-    elif roles.having("plasma_cell"):
-        lines.append("No plasma share: the run knows no other nucleated cell.")
     if tiling and not counter.mpp:
         lines.append(
             f"A photo that states no resolution is taken at {tiling.source_mpp:g} µm per pixel, as in training."

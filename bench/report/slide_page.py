@@ -1,6 +1,8 @@
 """A slide's page: the overview, the density of mitoses, and each hotspot's gallery."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from urllib.parse import quote
 
 import cv2
 import numpy as np
@@ -12,7 +14,8 @@ from bench.core.geometry import centres
 from bench.imaging.decode import resize, scaled_size
 from bench.imaging.slide import Slide
 from bench.inference.searched import SearchedArea
-from bench.report.document import RESEARCH_ONLY, Document, Table
+from bench.quality.judge import DONT_RELY
+from bench.report.document import RESEARCH_ONLY, Document, Table, once_each
 from bench.report.gallery import heat_overlay
 from bench.report.wording import label, number
 
@@ -24,12 +27,14 @@ COHORT_COLUMNS = ("mitotic_count", "mitotic_score", "mitoses", "searched_mm2")
 
 
 def slide_document(slide: Slide, count: SlideCount) -> Document:
-    summary, found = count.summary, count.mitoses
+    summary, found, doubts = count.summary, count.mitoses, count.top.range_after().doubts
     points, pixels = centres(found.xyxy), resize(count.overview, scaled_size(slide.size, _SIDE))
     document = Document(
         f"Mitoses in {slide.path.name}",
         lines=_method(summary),
-        notes=[RESEARCH_ONLY, summary.learnt_from, *summary.notes],
+        warnings=_warnings(summary),
+        answer=_answer(count),
+        notes=[RESEARCH_ONLY, summary.learnt_from, *(note for note in summary.notes if note not in doubts)],
         tables=[_hotspot_table(summary.hotspots)],
         facts={"Resolution": f"{slide.mpp:g} µm per pixel", "Preparation": str(summary.quality or "not checked")},
     )
@@ -50,22 +55,52 @@ def slide_document(slide: Slide, count: SlideCount) -> Document:
     return document
 
 
-def cohort_document(summaries: Mapping[str, SlideSummary], notes: list[str]) -> Document:
+def cohort_document(summaries: Mapping[str, SlideSummary], problems: list[str], notes: list[str]) -> Document:
     rows = []
     for name, summary in summaries.items():
-        figures = [number(getattr(summary, key)) for key in COHORT_COLUMNS]
+        count, score, *others = (number(getattr(summary, key)) for key in COHORT_COLUMNS)
+        state = "don't rely" if _warnings(summary) else "settled" if summary.settled else "not settled"
+        possible = ", ".join(map(str, summary.possible_scores)) or "–"
         preparation = summary.quality.verdict if summary.quality else "not checked"
-        rows.append([name, *figures, summary.searched, preparation, "yes" if summary.settled else "no: see its page"])
-    table = Table("Slides", ["Slide", *map(label, COHORT_COLUMNS), "Searched", "Preparation", "Settled"], rows)
-    learnt_from = {summary.learnt_from for summary in summaries.values()}
-    lines = ["Each slide's own page is in the folder of its name."]
-    return Document("Mitotic counts", lines, [RESEARCH_ONLY, *learnt_from, *notes], [table])
+        rows.append([name, count, score, state, possible, *others, summary.searched, preparation])
+    header = ["Slide", "Count", "Score", "Result", "Possible scores", *map(label, COHORT_COLUMNS[2:]), "Searched"]
+    links = {name: f"./{quote(name)}/report.html" for name in summaries}
+    scores = Counter(summary.mitotic_score for summary in summaries.values())
+    by_score = [
+        f"{scores[score]:,} with {f'score {score}' if score else 'no score'}"
+        for score in (1, 2, 3, None)
+        if scores[score]
+    ]
+    settled = sum(summary.settled for summary in summaries.values())
+    warnings = once_each({name: _warnings(summary) for name, summary in summaries.items()}, "slide")
+    return Document(
+        "Mitotic counts",
+        warnings=[*warnings, *([f"{counted(len(problems), 'slide')} could not be counted."] if problems else [])],
+        answer=[f"{counted(len(summaries), 'slide')}, {settled:,} settled: {', '.join(by_score) or 'no result'}."],
+        lines=["Counts are on 2 mm². Each slide's own page is in the folder of its name."],
+        notes=[RESEARCH_ONLY, *{summary.learnt_from for summary in summaries.values()}, *problems, *notes],
+        tables=[Table("Slides", [*header, "Preparation"], rows, links=links, alarms=("don't rely", "outside"))],
+    )
+
+
+def _warnings(summary: SlideSummary) -> list[str]:
+    return [note for note in summary.notes if note.startswith(DONT_RELY)]
+
+
+def _answer(count: SlideCount) -> list[str]:
+    summary, possible = count.summary, count.top.range_after()
+    score = f"Mitotic score: {possible.score}." if possible.score else "No mitotic score."
+    doubts = [doubt for doubt in possible.doubts if doubt not in _warnings(summary)]
+    return [
+        f"Mitotic count on 2 mm²: {possible.count}. {score}",
+        *([] if possible.high is None else [f"Allowing for the model's mistakes: {possible}."]),
+        " ".join(["Settled." if summary.settled else "Not settled.", *doubts]),
+    ]
 
 
 def _method(summary: SlideSummary) -> list[str]:
     low, high = summary.cutoffs
     lines = [
-        f"Mitotic count on 2 mm²: {summary.mitotic_count}. Mitotic score: {number(summary.mitotic_score)}.",
         f"The score is 1 up to {low:g} per mm² of tissue, 2 up to {high:g}, and 3 above.",
         f"Searched: {summary.searched}, {summary.searched_mm2:.2f} mm².",
         f"It holds {summary.mitoses:,} of {', '.join(summary.counted_classes)}, from score {summary.threshold:.3f}.",

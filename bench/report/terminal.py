@@ -5,9 +5,10 @@ from rich.console import Console
 from rich.table import Column
 from rich.table import Table as RichTable
 
-from bench.report.document import Document, Table
+from bench.report.document import Document, Table, once_each
 
 _WIDTH_IN_FILES = 200
+_MOST_NOTES = 20  # on single rows
 
 
 def show(document: Document, *last_lines: str) -> None:
@@ -41,7 +42,7 @@ def _print(console: Console, document: Document, last_lines: tuple[str, ...]) ->
         for caveat in table.caveats:
             console.print(caveat, style="bold", soft_wrap=True)
         console.print()
-    notes = [*document.notes, *(f"{part.title}: {note}" for part in document.sections for note in part.notes)]
+    notes = [*document.notes, *once_each({part.title: part.notes for part in document.sections}, "row", _MOST_NOTES)]
     for line in (*document.lines, *(f"Note: {note}" for note in notes), *last_lines):
         console.print(line, soft_wrap=True)
 

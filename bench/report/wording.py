@@ -1,6 +1,8 @@
 """How scores and shares are named and printed, in pages and in the terminal alike."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from bench.scoring.metrics import SplitScores
 
@@ -20,6 +22,27 @@ def label_in_text(metric: str) -> str:
     """Inside a sentence, only an abbreviation keeps its capital."""
     text = label(metric)
     return text[0].lower() + text[1:] if text[1:2].islower() else text
+
+
+def shortened(name: str, length: int = 34) -> str:
+    """In the middle, since long names tend to differ at their ends."""
+    return name if len(name) <= length else f"{name[: length // 3]}…{name[-2 * length // 3 :]}"
+
+
+def short_names(names: Iterable[str], length: int = 34) -> list[str]:
+    """Names that differ still do: the words that all long ones share are cut. Failing that, they stay whole."""
+    names = list(names)
+    long = [re.findall(r"[^\W_]+|[\W_]+", name) for name in set(names) if len(name) > length]
+    start, end = (_shared_length(order) for order in (long, [words[::-1] for words in long]))
+    cut = {name: f"{'…' * bool(start)}{name[start : len(name) - end]}{'…' * bool(end)}" for name in map("".join, long)}
+    short = [shortened(cut.get(name, name), length) for name in names]
+    return short if len(set(short)) == len(set(names)) else names
+
+
+def _shared_length(names: Sequence[Sequence[str]]) -> int:
+    """In letters, of the words that they all start with."""
+    shared = takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))
+    return sum(len(words[0]) for words in shared) if len(names) > 1 else 0
 
 
 def number(value: float | None) -> str:

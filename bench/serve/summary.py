@@ -9,7 +9,7 @@ from bench.clinical.mitotic_range import HotspotCount
 from bench.clinical.review import NOT_A_CELL, ShownCell
 from bench.clinical.tally import Tallied
 from bench.core.errors import counted
-from bench.report.predict_page import call_of, settledness
+from bench.report.count_wording import call_of, settledness
 from bench.report.wording import percent
 from bench.scoring.marrow import ENOUGH_CELLS
 from bench.serve.messages import Row, Summary

@@ -18,7 +18,8 @@ from bench.data.labelled_photos import LabelFormat
 from bench.data.sources import PHOTO_SUFFIXES, Listing, list_sources
 from bench.imaging.photo import Photo
 from bench.report.document import Document
-from bench.report.predict_page import LeastCertain, Shown, prediction_document
+from bench.report.least_certain import LeastCertain, Shown
+from bench.report.predict_page import prediction_document
 from bench.runs.results_folder import ResultsFolder, input_key
 from bench.workflows.predict_files import FILES, PredictionFiles, overlay_name
 from bench.workflows.predict_labels import LabelFiles

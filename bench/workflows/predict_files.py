@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
 
 import cv2
@@ -61,7 +62,8 @@ class PredictionFiles:
     def finish(self, patients: Mapping[str, PatientResult], document: Document) -> None:
         if self.labels:
             self.labels.write(self.folder)
-        rows = [[("patient", name), *_patient_columns(patient)] for name, patient in patients.items()]
+        leukocytes = self.counter.roles.leukocytes
+        rows = [[("patient", name), *_patient_columns(patient, leukocytes)] for name, patient in patients.items()]
         with csv_rows(
             self.folder / "patients.csv", [heading for heading, _ in rows[0]] if rows else ["patient"]
         ) as add:
@@ -83,7 +85,7 @@ class PredictionFiles:
             "threshold": self.counter.threshold,
             "class_thresholds": self.counter.class_thresholds,
             "roles": {name: self.counter.roles.describe(name) for name in self.classes},
-            "notes": document.notes,
+            "notes": [*document.warnings, *document.notes],
             "patients": patients,
         }
         write_json(self.folder / "summary.json", summary)
@@ -93,17 +95,28 @@ def overlay_name(photo: str) -> str:
     return f"overlays/{photo}" if photo.lower().endswith((".jpg", ".jpeg")) else f"overlays/{photo}.jpg"
 
 
-def _patient_columns(patient: PatientResult) -> list[tuple[str, object]]:
+def _patient_columns(patient: PatientResult, leukocytes: Sequence[str]) -> list[tuple[str, object]]:
     """As pairs, since a class may be named like one of the other columns."""
     columns: list[tuple[str, object]] = [("photos", patient.photos), ("complete", patient.complete)]
     columns += patient.counts.items()
     if marrow := patient.marrow:
-        shares = zip(("plasma_share", "low", "high"), (marrow.share, *(marrow.interval or (None, None))), strict=True)
-        columns += [(heading, share and round(share, 4)) for heading, share in shares]
+        columns += _share_columns(["plasma_share", "low", "high"], marrow.share, *(marrow.interval or ()))
         columns.append(("call", marrow.call))
     if patient.differential is not None:
         columns.append(("leukocytes", sum(share.count for share in patient.differential.values())))
     columns += [("settled", patient.settled), ("doubts", "; ".join(patient.doubts))]
     if patient.quality:
         columns += [("preparation", patient.quality.verdict), ("quality", patient.quality.quality)]
-    return columns
+    if marrow or leukocytes:
+        columns.append(("corrected", patient.is_corrected))
+    if marrow:
+        columns += _share_columns(["raw_plasma_share"], marrow.raw_share)
+    for name in leukocytes:
+        share = (patient.differential or {}).get(name)
+        figures = (share.share, *share.interval) if share else ()
+        columns += _share_columns([f"{name}_{column}" for column in ("share", "low", "high")], *figures)
+    return [*columns, ("warning", patient.warning)]
+
+
+def _share_columns(headings: Sequence[str], *shares: float | None) -> list[tuple[str, object]]:
+    return [(heading, share and round(share, 4)) for heading, share in zip_longest(headings, shares)]

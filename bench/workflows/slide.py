@@ -72,7 +72,7 @@ def _count_cohort(settings: SlideSettings, listing: Listing, out: ResultsFolder)
             except UserError as error:
                 problems.append(str(error))
         out.inputs = [keys[name] for name in summaries]
-        document = cohort_document(summaries, [*problems, *listing.notes])
+        document = cohort_document(summaries, problems, listing.notes)
         write_text(folder / "report.html", document.html())
         write_json(folder / "summary.json", {"format": 1, "slides": summaries, "failed": problems})
     return CountedSlides(summaries, document, problems)

@@ -29,6 +29,7 @@ class Audit:
     dataset: Dataset
     summary: dict[str, Any]  # audit.json
     pairs: dict[str, list[Copy]]  # the pairs that it lists, by its keys
+    sides: dict[str, np.ndarray]  # by class, the root of each box's area in pixels
 
 
 class _Forgiving(Layout):
@@ -59,13 +60,15 @@ def audit(source: DataSource, against: DataSource | None = None) -> Audit:
             copy for copy in copies if copy.first.id in audited_ids and copy.second.id not in audited_ids
         ]
     by_split = {name or UNSPLIT: samples for name in (*SPLITS, None) if (samples := dataset.split(name))}
+    sides = _cell_sides(dataset.with_samples(s for s in dataset.samples if s.image_id in audited_ids))
     summary = {
         "format": AUDIT_FORMAT,
         "dataset": dataset.name,
         "against": other and other.name,
         "synthetic": dataset.synthetic,
         "splits": {name: _split_counts(samples, dataset.classes) for name, samples in by_split.items()},
-        "box_sizes": _box_sizes(dataset.with_samples(s for s in dataset.samples if s.image_id in audited_ids)),
+        "box_sizes": {name: _spread(of_class) for name, of_class in sides.items()},
+        "empty": [s.id for s in dataset.samples if isinstance(s.labels, Boxes) and not len(s.labels.cells)],
         "notes": dataset.notes,
         "finding_counts": finding_counts(dataset.findings),
         "findings": dataset.findings,
@@ -73,7 +76,7 @@ def audit(source: DataSource, against: DataSource | None = None) -> Audit:
         "shared_groups": _shared_groups(dataset.samples),
         **{key: [_described(copy) for copy in found] for key, found in pairs.items()},
     }
-    return Audit(dataset, summary, pairs)
+    return Audit(dataset, summary, pairs, sides)
 
 
 def _readable(dataset: Dataset) -> tuple[list[Sample], list[dict[str, str]]]:
@@ -95,20 +98,16 @@ def _split_counts(samples: Sequence[Sample], classes: Sequence[str]) -> dict[str
     }
 
 
-def cell_sides(dataset: Dataset) -> dict[str, np.ndarray]:
-    """By class, the root of each box's area in pixels."""
+def _cell_sides(dataset: Dataset) -> dict[str, np.ndarray]:
     per_image = [sample.boxes.cells for sample in dataset.samples if dataset.task == "detection"] or [Boxes.of()]
     classes = np.concatenate([cells.classes for cells in per_image])
     sides = np.sqrt(area(np.concatenate([cells.xyxy for cells in per_image])))
     return {dataset.classes[k]: sides[classes == k] for k in np.unique(classes)}
 
 
-def _box_sizes(dataset: Dataset) -> dict[str, dict[str, float]]:
+def _spread(sides: np.ndarray) -> dict[str, float]:
     names, levels = ("smallest", "5%", "median", "95%", "largest"), (0, 5, 50, 95, 100)
-    return {
-        name: dict(zip(names, np.percentile(sides, levels).round(1).tolist(), strict=True))
-        for name, sides in cell_sides(dataset).items()
-    }
+    return dict(zip(names, np.percentile(sides, levels).round(1).tolist(), strict=True))
 
 
 def _shared_groups(samples: Sequence[Sample]) -> dict[str, list[str]]:
@@ -125,9 +124,16 @@ def _conflict(copy: Copy) -> bool:
         return copy.kind != "shifted" and first.labels != second.labels
     if copy.kind == "turned":
         return sorted(first.class_indices) != sorted(second.class_indices)
+    return any(disputed.any() for disputed in disputed_boxes(copy))
+
+
+def disputed_boxes(copy: Copy) -> tuple[np.ndarray, np.ndarray]:
+    """Which boxes of each picture the other lacks, or gives another class. None where the two don't lie alike."""
+    first, second = copy.first, copy.second
     a, b = (sample.boxes.xyxy / (sample.size * 2) for sample in (first, second))
     agree = (box_iou(a[:, None], b) >= 0.5) & (first.boxes.classes[:, None] == second.boxes.classes)
-    return copy.kind != "shifted" and not (agree.any(axis=0).all() and agree.any(axis=1).all())
+    lie_alike = copy.kind in ("exact", "near")
+    return lie_alike & ~agree.any(axis=1), lie_alike & ~agree.any(axis=0)
 
 
 def _described(copy: Copy) -> dict[str, Any]:

@@ -51,7 +51,8 @@ def _shifted_views(samples: Sequence[Sample]) -> list[Copy]:
             details = [_detail(cache[samples[at].image]) for at in (first, second)]
             similarity = _overlap_similarity(details[0], details[1], *offset)
             if similarity >= _MIN_SIMILARITY:
-                views.append(Copy(samples[first], samples[second], round(similarity, 3), "shifted"))
+                down, right = (offset / max(details[0].shape)).tolist()
+                views.append(Copy(samples[first], samples[second], round(similarity, 3), "shifted", (right, down)))
     return views
 
 
