@@ -39,7 +39,7 @@ from bench.scoring.error_rates import as_counted
 from zoo.base import Classifier, FittedClassifier, Model
 
 _EXPLAINED_PER_CLASS = 3
-_THOROUGH_STEPS = 5000
+_THOROUGH_STEPS = 1500
 
 
 def train(
