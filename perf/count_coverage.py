@@ -15,7 +15,6 @@ import numpy as np
 
 from bench.clinical.review import NOT_A_CELL, ShownCell
 from bench.clinical.tally import CountingRules, PhotoCount, Tally
-from bench.core.files import read_stored
 from bench.runs.folder import RunFolder
 from bench.runs.labels import labels_of
 from bench.scoring.error_rates import UNSURE_SHARE, ErrorRates, as_counted, calls_and_misses, counted_records
@@ -87,7 +86,7 @@ class Real:
         self.cells = Cells(*calls_and_misses(counted_records(dataset.split("test"), counted, dataset.classes))[1:])
         self.classes, self.plasma = list(dataset.classes), dataset.classes.index(plasma_class)
         roles = dict.fromkeys(self.classes, "nucleated_cell") | {plasma_class: "plasma_cell"}
-        errors = read_stored(run.errors, ErrorRates, "a record of errors")
+        errors = run.read_errors()
         self._tally = Tally(
             CountingRules(classes=self.classes, stated_roles=roles, has_boxes=errors.has_boxes, errors=errors)
         )

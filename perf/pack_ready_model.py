@@ -43,6 +43,8 @@ def copy_model(source, target):
     target.path.mkdir(parents=True, exist_ok=True)
     for file in set(source.model_files()) - {source.graph, source.report}:
         shutil.copyfile(file, target.path / file.name)
+    if errors := source.read_errors():
+        write_json(target.errors, errors.for_other_labs(), indent=-1)
     write_json(target.record, without_paths(json.loads(source.record.read_text())))
     for member in source.members():
         copy_model(member, RunFolder(target.path / member.path.name))

@@ -11,9 +11,10 @@ from PIL import Image
 from robustness import cells_in_circle, through_eyepiece, under_lamp
 
 import bench as cellbench
-from bench.clinical.tally import PhotoCount, Tally
+from bench.clinical.tally import CountingRules, PhotoCount, Tally
 from bench.core.predictions import Detections
 from bench.core.roles import Roles
+from bench.scoring.error_rates import ErrorRates
 
 
 @pytest.fixture(scope="module")
@@ -33,14 +34,21 @@ def encoded(pixels, kind, **options):
 
 
 def tally(counts, stated=None):
-    return Tally(Roles(list(counts), stated), None, None, [])([PhotoCount("a", counts)])
+    """By a model that made no mistake in validation."""
+    classes, table = tuple(counts), np.diag([*[500] * len(counts), 0]).tolist()
+    cuts = [0.5] * len(classes)
+    errors = ErrorRates(
+        classes=classes, has_boxes=True, by_patient=False, tables=[table], unsure_below=cuts, wrong_calls=(0, 0)
+    )
+    rules = CountingRules(classes=list(classes), stated_roles=stated or {}, has_boxes=True, errors=errors)
+    return Tally(rules)([PhotoCount("a", counts)]).result
 
 
 @pytest.mark.parametrize("gains", [(0.9, 0.95, 1), (1, 1, 0.75), (1.1, 1, 1), (0.8, 0.8, 0.8)])
 def test_a_lamp_changes_neither_the_share_nor_the_verdict(model, pictures, gains):
     plain = model.predict(pictures).patients["all"]
     tinted = model.predict([under_lamp(pixels, gains) for pixels in pictures]).patients["all"]
-    assert tinted.marrow.share == pytest.approx(plain.marrow.share, abs=0.03)
+    assert tinted.marrow.raw_share == pytest.approx(plain.marrow.raw_share, abs=0.03)
     assert tinted.quality.accepted
 
 
@@ -71,7 +79,7 @@ def test_no_call_rests_on_a_guess_from_a_name(name):
     counts = {"plasma_cell": 200, "non_plasma_cell": 210, name: 2000}
     guessed, stated = tally(counts), tally(counts, {name: "red_cell"})
     assert (guessed.settled, "roles=" in guessed.advice[0]) == (False, True)
-    assert (stated.marrow.share, stated.marrow.call, stated.settled) == (200 / 410, "diseased", True)
+    assert (stated.marrow.raw_share, stated.marrow.call, stated.settled) == (200 / 410, "diseased", True)
 
 
 def test_every_white_cell_is_in_the_differential():

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -95,7 +96,7 @@ def test_a_folder_of_patients(bench, detector_run, patients, tmp_path):
     assert list(cells[0]) == ["file", "class", "score", "x1", "y1", "x2", "y2"]
     assert [row["patient"] for row in read_csv(out / "patients.csv")] == ["'=Ana, (2)", "patient 10"]
     own = [row["class"] for row in cells if row["file"].startswith("patient 10/images/")]
-    assert summary["patient 10"]["marrow"]["share"] == own.count("plasma_cell") / len(own)
+    assert summary["patient 10"]["marrow"]["raw_share"] == own.count("plasma_cell") / len(own)
     assert sum(int(row["plasma_cell"]) + int(row["non_plasma_cell"]) for row in read_csv(out / "counts.csv")) == len(
         cells
     )
@@ -104,10 +105,10 @@ def test_a_folder_of_patients(bench, detector_run, patients, tmp_path):
     for text in ("research software, not a diagnosis", "fewer than 200 cells", "count more cells"):
         assert text in page
         assert text in printed
-    shown = [
-        float(part.split("\n")[0].split()[-1]) for part in page.split("<h2>patient 10")[1].split("<figcaption>")[1:]
-    ]
-    assert (len(shown), shown) == (len(own), sorted(shown))
+    for gallery in (galleries := page.split("<h2>patient 10")[1].split("<h3>")[1:]):
+        shown = re.findall(r"<figcaption>(\S+)\npatient 10/images/.*\nx \d+, y \d+", gallery)
+        assert (len(shown), shown) == (own.count(gallery.partition(":")[0]), sorted(shown))
+    assert len(galleries) == len(set(own))
 
 
 def test_an_unreadable_photo_is_named_and_the_rest_are_kept(bench, detector_run, patients, photos, tmp_path):
@@ -182,7 +183,7 @@ def test_a_classifier_names_whole_images_or_a_detectors_cells(bench, detector_ru
     assert "Differential" in bench(*both, "leukocyte_class=non plasma cell")
     shares = read_json(tmp_path / "b/summary.json")["patients"]["test"]["differential"]
     assert read_json(tmp_path / "b/summary.json")["patients"]["test"]["quality"]["nearest"] == "folders"
-    assert "lie outside folders" in (tmp_path / "b/report.html").read_text()  # the detector's own check passes
+    assert "rely on this count" in (tmp_path / "b/report.html").read_text()  # the detector's own check passes
     alone = cellbench.load(detector_run).predict(photos).patients["all"].counts
     assert (list(shares), sum(each["count"] for each in shares.values())) == (
         ["large", "lobed", "small", "plasma_cell"],
@@ -198,7 +199,7 @@ def test_another_preparation_is_pointed_out_beside_the_result(bench, detector_ru
         )
     printed = bench("predict", f"run={detector_run}", f"source={tmp_path / 'in'}", f"out={tmp_path / 'out'}")
     assert [row["preparation"] for row in read_csv(tmp_path / "out/patients.csv")] == ["outside", "accepted"]
-    assert "green: The nuclei of 16 sampled images lie outside marrow" in printed
+    assert re.match(r"\s*Plasma cells\ngreen: Don't rely on this count: the photos are .*greener", printed)
 
 
 def test_a_marrow_run_reports_each_patient(detector_run):

@@ -10,7 +10,13 @@ import numpy as np
 
 from bench.clinical.counts import Cell, PatientResult, PhotoResult, Results
 from bench.clinical.preparation import CHECKED_PHOTOS, PreparationCheck
-from bench.clinical.provenance import learnt_from, stored_errors, weak_classes, what_it_cannot_name
+from bench.clinical.provenance import (
+    learnt_from,
+    stored_errors,
+    weak_classes,
+    what_it_cannot_name,
+    why_errors_may_differ,
+)
 from bench.clinical.tally import CountingRules, PhotoCount, Tally
 from bench.core.errors import UserError
 from bench.core.files import digest_of
@@ -72,7 +78,7 @@ class CellCounter:
         self._check = PreparationCheck(pipeline) if qc else None
         is_capped = self.spec.task == "detection" and self.spec.preprocessing.kind == "whole_image"
         most_cells = int(0.95 * self.spec.limits.max_detections) if is_capped else None  # some boxes share a cell
-        errors, why_none = stored_errors(self.spec, runs, self.thresholds)
+        errors = stored_errors(self.spec, runs)
         rules = CountingRules(
             classes=self.classes,
             stated_roles=roles.stated,
@@ -80,7 +86,7 @@ class CellCounter:
             most_cells=most_cells,
             weak_classes=weak_classes(runs),
             errors=errors,
-            why_no_errors=why_none,
+            why_errors_may_differ=why_errors_may_differ(errors, runs, self.thresholds == self.spec.thresholds()),
         )
         self.tally = Tally(rules)
         self.find_cells: Callable[[Photo, str], list[Cell]] = self.find_here  # `offload` puts its client here

@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.clinical.hotspots import Hotspot, HotspotSettings, find_hotspots
 from bench.clinical.mitotic_range import HotspotCount
-from bench.clinical.provenance import learnt_from, stored_errors, weak_classes
+from bench.clinical.provenance import learnt_from, stored_errors, weak_classes, why_errors_may_differ
 from bench.core.errors import UserError, some
 from bench.core.geometry import centres
 from bench.core.model import ModelSpec, Tiling
@@ -106,9 +106,10 @@ class MitosisCounter:
         self.classes, self.counted_classes, self._doubts = spec.classes, *_counted_classes(spec, settings)
         if weak := [name for name in weak_classes([run]) if name in self.counted_classes]:
             self._doubts.append(f"In validation the model missed most of {some(weak)}, so this count is too low.")
-        self._errors = stored_errors(spec, [run], self.thresholds)[0]
-        if self.tiling.mpp != (spec.preprocessing.tiling or self.tiling).mpp:
-            self._errors = None  # they were measured at another resolution
+        self._errors = stored_errors(spec, [run])
+        has_own_resolution = self.tiling.mpp == (spec.preprocessing.tiling or self.tiling).mpp
+        if why_errors_may_differ(self._errors, [run], self.thresholds == spec.thresholds()) or not has_own_resolution:
+            self._errors = None
         engine = engine_for(settings.engine, much_work=True)
         loader = Loader(
             settings.trust, engine, callers=thread_count(), tiling=self._tiling_for, precision=settings.precision

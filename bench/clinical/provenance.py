@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from bench.core.files import read_stored
 from bench.core.model import ModelSpec
 from bench.core.names import loose
-from bench.core.protocol import Thresholds
 from bench.core.roles import Roles
 from bench.inference.pipelines.base import Pipeline
 from bench.runs.folder import RunFolder
@@ -36,19 +34,26 @@ def what_it_cannot_name(roles: Roles) -> str:
     return " It cannot name blasts or other abnormal cells: each of those is counted as one of its own classes."
 
 
-def stored_errors(spec: ModelSpec, runs: Sequence[RunFolder], thresholds: Thresholds) -> tuple[ErrorRates | None, str]:
-    """The model's mistakes in validation; or else why they are not known."""
-    errors = _errors_of(runs[0]) if len(runs) == 1 else None
+def stored_errors(spec: ModelSpec, runs: Sequence[RunFolder]) -> ErrorRates | None:
+    """The model's mistakes in validation. Two stages that were never scored together have those of each in turn."""
+    errors = runs[0].read_errors() if len(runs) == 1 else None
     if not errors and spec.kind == "two_stage" and (renamed := spec.arguments.get("renamed")):
-        of_detector, of_classifier = map(_errors_of, runs if len(runs) > 1 else runs[0].members())
+        of_detector, of_classifier = map(RunFolder.read_errors, runs if len(runs) > 1 else runs[0].members())
         errors = of_detector and of_classifier and of_classifier.after(of_detector, renamed)
-    if errors and thresholds != spec.thresholds():
-        return None, "the model's mistakes were measured at another threshold"
-    return errors, "" if errors else "the model's mistakes have not been measured"
+    return errors
 
 
-def _errors_of(run: RunFolder) -> ErrorRates | None:
-    return read_stored(run.errors, ErrorRates, "a cellbench record of errors") if run.errors.exists() else None
+def why_errors_may_differ(errors: ErrorRates | None, runs: Sequence[RunFolder], has_own_thresholds: bool) -> str:
+    """Empty if there are none, or if they hold for any photos that pass the quality check."""
+    if not errors:
+        return ""
+    if errors.from_other_labs:
+        return "the model's mistakes were measured in other labs"
+    if not has_own_thresholds:
+        return "the model's mistakes were measured at another threshold"
+    if not any(network.reference.exists() for run in runs for network in run.networks()):
+        return "the model has no quality reference to check the preparation by"
+    return ""
 
 
 def weak_classes(runs: Sequence[RunFolder]) -> list[str]:

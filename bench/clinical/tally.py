@@ -24,6 +24,7 @@ _LEAST_OF_EACH = 10  # plasma and other cells in validation
 _LEAST_LOOKS = 20  # that can settle a count by a model whose mistakes are unknown
 _WIDEST_SHARE = 0.2  # of a settled differential's intervals: that of a manual count of 100 cells
 _TO_REVIEW = "review the cells"
+_NOT_MEASURED = "the model's mistakes have not been measured"
 
 
 class PhotoCount(NamedTuple):
@@ -56,7 +57,7 @@ class CountingRules(msgspec.Struct, frozen=True, kw_only=True):
     most_cells: int | None = None  # that the model can return for a photo
     weak_classes: list[str] = []  # of which it missed most in validation
     errors: ErrorRates | None = None
-    why_no_errors: str = "the model's mistakes have not been measured"
+    why_errors_may_differ: str = ""  # then they only say which cells to review first
 
 
 class Tallied(NamedTuple):
@@ -188,8 +189,8 @@ class Tally:
         doubts, errors = _quality_doubts(quality, can_review=bool(self._main)), self.rules.errors
         if weak := [name for name in self.rules.weak_classes if name in self.roles.counted]:
             doubts.append(Doubt(f"in validation the model missed most of {some(weak)}", "train a better model"))
-        if self._main and not errors:
-            doubts.append(Doubt(self.rules.why_no_errors, _TO_REVIEW))
+        if self._main and (self.rules.why_errors_may_differ or not errors):
+            doubts.append(Doubt(self.rules.why_errors_may_differ or _NOT_MEASURED, _TO_REVIEW))
         elif self._main and errors:
             cells = errors.cells(self._main.names)
             if cells.sum() < LEAST_CELLS or cells.min() < (_LEAST_OF_EACH if self.roles.plasma else 1):

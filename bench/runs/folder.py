@@ -15,6 +15,7 @@ from bench.runs.job import JobFolder
 from bench.runs.ready import READY, run_path
 from bench.runs.record import RunRecord
 from bench.runs.specs import ensemble_spec, migrated
+from bench.scoring.error_rates import ErrorRates
 from bench.scoring.metrics import Metrics
 
 if TYPE_CHECKING:
@@ -119,6 +120,9 @@ class RunFolder(JobFolder):
             return Metrics.from_stored(stored)
         except (msgspec.ValidationError, AttributeError) as error:
             raise UserError(f"{self.metrics}: is not a cellbench metrics file: {error}.") from error
+
+    def read_errors(self) -> ErrorRates | None:
+        return read_stored(self.errors, ErrorRates, "a cellbench record of errors") if self.errors.exists() else None
 
     def read_seen(self) -> "Seen":
         from bench.data.copies import Seen  # it brings the image libraries, which scoring does without

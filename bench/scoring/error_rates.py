@@ -47,11 +47,17 @@ class ErrorRates(msgspec.Struct, frozen=True, kw_only=True):
     unsure_below: list[float]  # a confidence for each class
     wrong_calls: tuple[Count, Count]  # among the unsure calls, and among the others
     mm2: float | None = None  # that was searched
+    from_other_labs: bool = False  # a ready model's, which say nothing sure of its user's photos
 
     def __post_init__(self) -> None:
         side = len(self.classes) + 1
         if np.shape(self.tables)[1:] != (side, side) or len(self.unsure_below) != side - 1:
             raise ValueError("its tables don't fit its classes")
+
+    def for_other_labs(self) -> "ErrorRates":
+        """To publish: one table of totals, from which no patient's labels can be read."""
+        totals = np.sum(self.tables, axis=0, keepdims=True).tolist()
+        return msgspec.structs.replace(self, tables=totals, by_patient=False, from_other_labs=True)
 
     def grouped(self, groups: Sequence[Sequence[str]]) -> np.ndarray:
         """The tables by these groups of classes. Any other class is background."""
@@ -80,6 +86,7 @@ class ErrorRates(msgspec.Struct, frozen=True, kw_only=True):
             self,
             has_boxes=True,
             by_patient=False,
+            from_other_labs=self.from_other_labs or detector.from_other_labs,
             tables=tables.round().astype(int).tolist(),
             unsure_below=[round(cut * found_unsure, 5) for cut in self.unsure_below],
         )
