@@ -48,6 +48,9 @@ def with_reviews(dataset: Dataset, folder: Path) -> Dataset:
         samples.append(replace(sample, group=sample.group or patient or None, confirmed=boxes))
         if "no" in answers:
             unseen.append(sample.id)
+    matched = {position for positions in rows_of.values() for position in positions}
+    if strays := [row["file"] for at, (_, row) in enumerate(table.rows) if row["file"] and at not in matched]:
+        dataset = dataset.noting(f"{REVIEWED} lists {counted(len(strays), 'photo')} not found here: {some(strays)}.")
     if (folder / "corrections" / REVIEWED).exists():
         dataset = dataset.noting(f"What was corrected in `review` is another dataset: {folder / 'corrections'}.")
     if len(unseen) == len(samples):

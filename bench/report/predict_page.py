@@ -83,7 +83,8 @@ def _section(name: str, patient: PatientResult, cells: LeastCertain, is_alone: b
     }
     if is_alone:
         return Section(name, notes, galleries)
-    return Section(name, notes, galleries, _warnings(patient), _answer(patient)[:1])
+    raw = [f"As counted: {as_counted(patient.marrow)}."] if patient.marrow and patient.is_corrected else []
+    return Section(name, notes, galleries, _warnings(patient), [_answer(patient)[0], *raw])
 
 
 def _patient_table(roles: Roles, patients: Patients) -> Table:

@@ -115,7 +115,7 @@ def _calls(whose: str, shares: Mapping[str, PlasmaShare], diagnoses: Mapping[str
         [name, *_counts(share), share.call or "–", diagnoses.get(name, "–"), "yes" if share.settled else "no"]
         for name, share in shares.items()
     ]
-    return Table(f"Table 3. Calls: {whose}", [*_COUNTS, "Call", "Diagnosis", "Settled"], rows)
+    return Table(f"Table 3. Calls: {whose}", [*_COUNTS, "Call", "Diagnosis", "Beyond sampling error"], rows)
 
 
 def _per_patient(whose: str, patients: Mapping[str, Patient]) -> Table:
