@@ -40,13 +40,13 @@ def detected(rng, patients):
 
 
 @cache
-def population_scores(simulate):
-    return simulate(np.random.default_rng(0), 30_000).scores()
+def population_scores(simulate, patients):
+    return simulate(np.random.default_rng(0), patients).scores()
 
 
-def coverage(simulate, patients, trials, resamples=400):
+def coverage(simulate, patients, trials, resamples=400, population=30_000):
     """By metric: the share of our intervals, and of plain percentile ones, that hold the population's score."""
-    rng, truth = np.random.default_rng(patients), population_scores(simulate)
+    rng, truth = np.random.default_rng(patients), population_scores(simulate, population)
     held = {name: np.zeros(2) for name in truth}
     for _ in range(trials):
         records = simulate(rng, patients)

@@ -224,3 +224,16 @@ def test_category_ids_that_may_count_from_zero_or_one_are_not_guessed(bench, sme
     assert "first_class_id=0" in bench("score", f"predictions={file}", *smears, fails=True)
     bench("score", f"predictions={file}", *smears, "first_class_id=1", f"out={tmp_path / 'o'}")
     assert read_json(tmp_path / "o/metrics.json")["test"]["per_class"]["plasma_cell"]["detections"] == 1
+
+
+@pytest.mark.parametrize(("version", "rare_cells", "recall"), [(2, 10, 1), (2, 9, 0), (1, 10, 0)])
+def test_a_faint_class_gets_its_own_threshold_where_validation_has_enough_of_it(version, rare_cells, recall):
+    boxes = 30.0 * np.arange(100 + rare_cells)[:, None] + [0, 0, 20, 20]
+    classes = np.repeat([0, 1], [100, rare_cells])
+    false_alarms = boxes[:100] + np.array([0, 5000, 0, 5000])
+    scores = [0.9] * 100 + [0.2] * rare_cells + [0.4] * 100
+    found = Detections.of(np.vstack([boxes, false_alarms]), scores, [*classes, *[0] * 100])
+    samples = tuple(sample(split, Boxes.of(boxes, classes), split) for split in ("val", "test"))
+    predictions = {split: Predictions("detection", ("a", "b"), {split: found}) for split in ("val", "test")}
+    test = evaluate(Dataset("t", "detection", ("a", "b"), samples), predictions, Protocol(version)).metrics.tested
+    assert (test["precision"], test.breakdowns["class"]["b"]["recall"]) == (1, recall)

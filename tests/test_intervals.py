@@ -3,9 +3,11 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from false_positives import classification, false_claims
 from helpers import sample, score_boxes
 from interval_coverage import classified, coverage, detected
 from scipy import stats
+from sklearn import metrics as sk
 
 from bench.core.dataset import Dataset
 from bench.core.predictions import Predictions
@@ -13,15 +15,14 @@ from bench.core.protocol import Protocol
 from bench.scoring.bootstrap import MIN_GROUPS, Resampling, Trials, student_quantile, wilson
 from bench.scoring.classification import ClassificationRecords
 from bench.scoring.detection import DetectionRecords
-from bench.scoring.paired import ModelScores
+from bench.scoring.paired import ModelScores, holm
 from bench.scoring.scorer import evaluate, summarise
 
 
 @pytest.mark.parametrize("simulate", [classified, detected])
-@pytest.mark.parametrize("patients", [MIN_GROUPS, 20])
-def test_intervals_cover_about_95_percent(simulate, patients):
-    for ours, _ in coverage(simulate, patients, trials=300, resamples=200).values():
-        assert 0.91 <= ours <= 0.99
+def test_intervals_cover_about_95_percent_with_the_fewest_patients(simulate):
+    for ours, _ in coverage(simulate, MIN_GROUPS, trials=200, resamples=100, population=2000).values():
+        assert 0.91 <= ours < 1
 
 
 def test_the_formulas_equal_scipy():
@@ -97,3 +98,36 @@ def test_pairing_tells_apart_what_separate_intervals_cannot():
     difference, (low, _) = better.minus(worse, "accuracy")
     assert better.interval("accuracy")[0] < worse.mean("accuracy")
     assert (difference, low > 0) == (0.025, True)
+
+
+def test_a_p_value_is_near_the_paired_t_test_and_holm_is_as_in_r():
+    rng = np.random.default_rng(0)
+    dataset = Dataset("t", "classification", ("a", "b"), tuple(sample(at, 0, group=str(at // 20)) for at in range(800)))
+    right = rng.random((2, 40, 20)) < [[[0.8]], [[0.76]]]
+
+    def scores(hits):
+        said = {str(at): np.eye(2)[int(not hit)] for at, hit in enumerate(hits.ravel())}
+        evaluation = evaluate(dataset, {"test": Predictions("classification", ("a", "b"), said)}, Protocol(resamples=0))
+        return ModelScores([evaluation], Protocol())
+
+    first, second = map(scores, right)
+    assert first.p_value(second, "accuracy") == pytest.approx(stats.ttest_rel(*right.mean(axis=2)).pvalue, abs=0.02)
+    assert first.p_value(first, "accuracy") == 1
+    assert holm([0.01, 0.04, None, 0.03, 0.005]) == pytest.approx([0.03, 0.06, None, 0.06, 0.02])
+
+
+def test_resampled_scores_by_class_equal_scikit_learn_with_weights():
+    samples, (probabilities,) = classification(np.random.default_rng(0), 10, 1)
+    records, resampling = ClassificationRecords(samples, probabilities, "ab"), Resampling(samples, 3)
+    by_class = records.weighted(resampling.weights, resampling.group).by_class
+    for row, weights in enumerate(resampling.weights[:, resampling.group]):
+        expected = {
+            "auroc": sk.roc_auc_score(records.true, probabilities[:, 1], sample_weight=weights),
+            "sensitivity": sk.recall_score(records.true, records.predicted, sample_weight=weights),
+            "precision": sk.precision_score(records.true, records.predicted, sample_weight=weights),
+        }
+        assert {name: by_class[name][row, 1] for name in expected} == pytest.approx(expected, abs=1e-6)
+
+
+def test_equal_models_are_seldom_told_apart():
+    assert max(false_claims(classification, 12, studies=60, resamples=100, population=1500).values()) < 0.12

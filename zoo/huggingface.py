@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torchvision.ops import box_convert
 
 from bench.core.errors import UserError
@@ -71,6 +71,10 @@ class TransformersDetector(Detector):
                 )
             self.copy_matching(published.state_dict(prefix="detector."))
             self.pretraining = Pretraining(data or "unknown data", checkpoint, licence)
+
+    def stages(self) -> list[list[nn.Parameter]]:
+        """Its backbone is frozen whole, or not at all."""
+        return [[parameter for name, parameter in self.named_parameters() if "backbone" in name.split(".")]]
 
     def loss(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
         size = images.new_tensor(images.shape[:1:-1] * 2)

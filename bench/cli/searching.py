@@ -7,6 +7,7 @@ import optuna
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep, Override, RangeSweep
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from scipy.stats import qmc
 
 from bench.cli.showing import show_report
 from bench.config.invocation import fresh_out
@@ -14,13 +15,14 @@ from bench.config.overrides import quoted
 from bench.core.errors import UserError, say
 from bench.core.files import write_text
 from bench.report.search_page import search_document
+from bench.report.wording import label_in_text
 from bench.runs.search_folder import SearchFolder, Trial
 
 Space = dict[str, BaseDistribution]
 
 _USUAL_RANGE = "trainer.lr=tag(log,interval(0.0001,0.01))"
 _NOT_OF_THE_RECIPE = ("out", "data_root", "download", "logger", "trainer.workers", "trainer.accelerator")
-_RANDOM_TRIALS = 5
+_SPREAD_TRIALS = 5  # before the scores guide it
 _HOPELESS = 3  # failures with no success
 
 
@@ -47,6 +49,7 @@ def search(sweeper: Any, arguments: list[str], trials: Any, parallel: Any, seed:
             if not folder.leader and len(folder.trials) - len(unfinished) >= min(_HOPELESS, trials):
                 raise UserError(f"No trial could be trained. {batch[-1].error}")
         document = search_document(folder.trials, folder.leader, folder.crown())
+        write_text(folder.path / "methods.txt", document.facts["Methods"] + "\n")
         write_text(folder.path / "report.html", document.html())
     show_report(document, folder.path)
 
@@ -68,16 +71,27 @@ def _range_of(override: Override) -> BaseDistribution:
 
 def _ask(folder: SearchFolder, space: Space, count: int, seed: int) -> list[Trial]:
     """From a study that is built afresh, so that a resumed search asks for what an unbroken one would."""
-    sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed + len(folder.trials))
+    sampler = optuna.samplers.TPESampler(n_startup_trials=1, seed=seed + len(folder.trials))
     study = optuna.create_study(direction="maximize", sampler=sampler)
     worst = min((trial.score for trial in folder.trials if trial.score is not None), default=0)
     for trial in folder.trials:
         score = worst if trial.score is None else trial.score
         study.add_trial(optuna.trial.create_trial(params=trial.values, distributions=space, value=score))
-    return [
+    # Five random points often lie close together; Halton's cover the ranges.
+    points = qmc.Halton(len(space), seed=seed).random(len(folder.trials) + count)
+    for point in points[len(folder.trials) :]:
+        if len(folder.trials) < _SPREAD_TRIALS or not folder.leader:
+            study.enqueue_trial({key: _value_at(share, space[key]) for key, share in zip(space, point, strict=True)})
         folder.add({key: _short(value, space[key]) for key, value in study.ask(space).params.items()})
-        for _ in range(count)
-    ]
+    return folder.trials[-count:]
+
+
+def _value_at(share: float, within: Any) -> Any:
+    if isinstance(within, CategoricalDistribution):
+        return within.choices[int(share * len(within.choices))]
+    low, high = within.low, within.high
+    value = float(low * (high / low) ** share if within.log else low + share * (high - low))
+    return round(value) if isinstance(within, IntDistribution) else value
 
 
 def _short(value: Any, within: Any) -> Any:
@@ -102,6 +116,6 @@ def _run(sweeper: Any, folder: SearchFolder, batch: list[Trial], fixed: list[str
     for trial in batch:
         twin = next(other for other in folder.trials if other.values == trial.values)
         trial.metric, trial.score, trial.error = twin.metric, twin.score, twin.error
-        said = trial.error or f"validation {trial.metric} {trial.score or 0:.3f}"
+        said = trial.error or f"validation {label_in_text(trial.metric or '')} {trial.score or 0:.3f}"
         say(f"Trial {trial.number + 1}: {' '.join(trial.overrides)}: {said}")
     folder.settle()

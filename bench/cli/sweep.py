@@ -10,7 +10,7 @@ from bench.config.invocation import fresh_out
 from bench.core.files import csv_rows, decode_json, read_text, write_json
 from bench.report.document import Document, Table
 from bench.report.terminal import show
-from bench.report.wording import label, number
+from bench.report.wording import label, label_in_text, number
 from bench.runs.results_folder import ResultsFolder
 
 Row = dict[str, int | float | None]
@@ -60,10 +60,14 @@ def _report(outcomes: list[Outcome], out: ResultsFolder, finished: list[str]) ->
     names = list(alike)
     if ranking.startswith("val ") and len(validated) > 1:
         names.sort(key=lambda name: -validated.get(name, -1))
-        document.answer = [f"Best by {label(ranking).lower()}: {names[0]}"]
+        document.answer = [f"Best by validation {label_in_text(ranking.removeprefix('val '))}: {names[0]}"]
     rows = [[name, _done(alike[name]), *(_cell(alike[name], key) for key in columns)] for name in names]
-    document.tables = [Table("Sweep", ["", "Jobs", *map(label, columns)], rows)]
+    document.tables = [Table("Sweep", ["", "Jobs", *map(_heading, columns)], rows)]
     show(document, f"Each job: {out.path / 'sweep.csv'}")
+
+
+def _heading(column: str) -> str:
+    return f"Validation {label_in_text(column.removeprefix('val '))}" if column.startswith("val ") else label(column)
 
 
 def _known(jobs: list[Outcome], key: str) -> list[float]:

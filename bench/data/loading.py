@@ -143,15 +143,19 @@ def _with_unused_pictures(dataset: Dataset, path: Path, layout: Layout) -> Datas
 
 def _with_groups(dataset: Dataset, root: Path, settings: DatasetSettings) -> Dataset:
     samples, groups = list(dataset.samples), settings.groups
-    if groups.sources and (root / groups.sources).exists():
-        samples = with_sources(samples, root / groups.sources)
-    elif groups.sources:
+
+    def table_at(typed: str) -> Path:
+        table = Path(typed).expanduser()
+        return root / table if settings.synthetic or not table.exists() else table
+
+    if groups.sources and settings.release.folders and not table_at(groups.sources).exists():
         dataset = dataset.noting(f"This copy lacks {groups.sources}, which names each image's source.")
+    elif groups.sources:
+        samples = with_sources(samples, table_at(groups.sources))
     if groups.pattern:
         samples = from_pattern(samples, groups.pattern)
     if groups.metadata:
-        table = Path(groups.metadata).expanduser()
-        samples, notes = from_table(samples, root / table if settings.synthetic or not table.exists() else table)
+        samples, notes = from_table(samples, table_at(groups.metadata))
         dataset = dataset.noting(*notes)
     if settings.splits.val_groups or settings.splits.test_groups:
         samples = splits.by_named_groups(samples, settings.splits)

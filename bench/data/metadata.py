@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ GROUP_HEADINGS = {
 }
 _SOURCE = ("source dataset", "source", "dataset")
 FILE_HEADINGS = ("file", "file name", "image", "image name", "image id", "path", "name", "id")
+_METADATA = {"file": FILE_HEADINGS, **GROUP_HEADINGS}
 
 
 def from_pattern(samples: Sequence[Sample], pattern: str) -> list[Sample]:
@@ -42,16 +43,15 @@ def from_pattern(samples: Sequence[Sample], pattern: str) -> list[Sample]:
 
 def with_sources(samples: Sequence[Sample], file: Path) -> list[Sample]:
     """The dataset that each image was drawn from is its lab, unless it has one."""
-    rows = [row for _, row in read_table(file, {"file": ("new image name", *FILE_HEADINGS), "source": _SOURCE}).rows]
-    index = NameIndex([sample.id for sample in samples], [row.get("file", "") for row in rows])
-    found = {at: {"source": row.get("source", "")} for row in rows for at in index.matches(row.get("file", ""))}
-    named = _applied(samples, [found.get(at) for at in range(len(samples))], str(file), "Add a row for each")
+    named, _ = from_table(samples, file, {"file": ("new image name", *FILE_HEADINGS), "source": _SOURCE})
     return [replace(sample, domain=sample.domain or sample.source) for sample in named]
 
 
-def from_table(samples: Sequence[Sample], file: Path) -> tuple[list[Sample], list[str]]:
+def from_table(
+    samples: Sequence[Sample], file: Path, columns: Mapping[str, Sequence[str]] = _METADATA
+) -> tuple[list[Sample], list[str]]:
     """Rows by file, or by patient where the patients are already known. Also returns notes."""
-    table = read_table(file, {"file": FILE_HEADINGS, **GROUP_HEADINGS})
+    table = read_table(file, columns)
     key = "file" if table.rows and "file" in table.rows[0][1] else "group"
     rows = [(number, row) for number, row in table.rows if row.get(key)]
     index = NameIndex([sample.id for sample in samples], [row[key] for _, row in rows])
@@ -60,9 +60,10 @@ def from_table(samples: Sequence[Sample], file: Path) -> tuple[list[Sample], lis
         of_group[plain(sample.group or "")].append(at)
     found: dict[int, tuple[int, Row]] = {}
     for number, row in rows:
-        values = {field: " ".join(row[field].split()) for field in GROUP_HEADINGS if field in row and field != key}
-        if values.get("group") == "":
-            raise UserError(f"{file}, line {number}: {row[key]} has no patient. Fill it in.")
+        values = {field: " ".join(text.split()) for field, text in row.items() if field != key}
+        for field, noun in (("group", "patient"), ("source", "source")):
+            if values.get(field) == "":
+                raise UserError(f"{file}, line {number}: {row[key]} has no {noun}. Fill it in.")
         positions = index.matches(row[key]) if key == "file" else of_group[plain(row[key])]
         if key == "file" and len({Path(samples[at].id).parent for at in positions}) > 1:
             candidates = some(samples[at].id for at in positions)

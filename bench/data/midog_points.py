@@ -1,5 +1,6 @@
 """Predictions as the MIDOG challenge takes them: points, in millimetres or in pixels."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,8 @@ def read_midog_points(path: Path, dataset: Dataset, split: str) -> Predictions:
     owners = samples_named([name for name, _, _ in listed], [str(file) for _, _, file in listed], samples, split)
     if missing := [sample.id for at, sample in enumerate(samples) if at not in set(owners)]:
         raise UserError(f"{path}: lacks {counted(len(missing), f'{split} image')}: {some(missing)}. Add their points.")
+    if twice := [samples[at].id for at, times in Counter(owners).items() if times > 1]:
+        raise UserError(f"{path}: gives the points of {some(twice)} twice. Keep one list for each image.")
     kept = [[point for point in points if not loose(point.name).startswith(("non", "not"))] for _, points, _ in listed]
     if any(len(point.point) < 2 for points in kept for point in points):
         raise UserError(f"{path}: a point lacks its x or y. Write the predictions again.")

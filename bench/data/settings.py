@@ -160,7 +160,7 @@ class DataSource(DataRoot, frozen=True, kw_only=True):
 
 def _with_absolute_paths(dataset: DatasetSettings) -> DatasetSettings:
     stored = dataset.as_stored()
-    keys = ("path", "metadata", "split_file", "images")
+    keys = ("path", "metadata", "sources", "split_file", "images")
     paths = {key: Path(stored[key]).expanduser() for key in keys if stored.get(key)}
     found = {key: str(path.absolute()) for key, path in paths.items() if path.exists()}
     return dataset if dataset.synthetic else dataset.replace(**found)

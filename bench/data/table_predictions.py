@@ -15,6 +15,7 @@ from bench.data.table import Row
 
 _PREDICTED = ("predicted", "prediction", "pred", "predicted class", "predicted label", "pred label", "y pred")
 _SCORE = ("score", "confidence", "conf", "probability", "prob")
+_SELDOM = 0.1  # a flawless model's decision rule overrules fewer of its scores than this
 
 
 def read_table_predictions(file: Path, dataset: Dataset, split: str) -> Predictions:
@@ -43,7 +44,21 @@ def read_table_predictions(file: Path, dataset: Dataset, split: str) -> Predicti
             calls[samples[at].id] = _class_of(row, classes, place) if "label" in row else None
     if missing := [sample.id for sample in samples if sample.id not in images]:
         raise UserError(f"{file}: lacks {counted(len(missing), f'{split} image')}: {some(missing)}.")
-    return Predictions("classification", classes, images, {name: k for name, k in calls.items() if k is not None})
+    found = Predictions("classification", classes, images, {name: k for name, k in calls.items() if k is not None})
+    if "predicted" not in rows[0] and _repeats_the_labels(found, samples):
+        raise UserError(
+            f"{file}: its classes seem to be the labels, since all are right though the scores speak against them. "
+            f"Head the model's classes `predicted`, or each probability with its class, as in `p_{classes[-1]}`."
+        )
+    return found
+
+
+def _repeats_the_labels(found: Predictions, samples: Sequence[Sample]) -> bool:
+    """As a table of `label` and the positive class's `probability` does."""
+    if any(found.call(sample.id) != sample.label for sample in samples):
+        return False
+    is_outscored = [np.argmax(found.images[sample.id]) != sample.label for sample in samples]
+    return bool(np.mean(is_outscored) > _SELDOM)
 
 
 def samples_named(names: Sequence[str], places: Sequence[str], samples: Sequence[Sample], split: str) -> list[int]:

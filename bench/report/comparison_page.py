@@ -9,7 +9,7 @@ from bench.report import plots
 from bench.report.document import Captioned, Document, Table
 from bench.report.gallery import LEGEND, whole_image
 from bench.report.latex import latex
-from bench.report.wording import data_name, label, number, p_value, seeds_cell, with_interval
+from bench.report.wording import data_name, label, label_in_text, number, p_value, seeds_cell, with_interval
 from bench.scoring.comparison import Comparison, Contender
 from bench.scoring.scorer import WITH_INTERVALS
 
@@ -36,8 +36,8 @@ def comparison_document(comparison: Comparison) -> Document:
         lines=_method(comparison),
         tables=[_score_table(comparison), _difference_table(comparison)],
         figures={
-            "scores": plots.intervals(scores, f"Test {label(main)}"),
-            "differences": plots.intervals(gaps, f"Difference in {label(main)}", line=0),
+            "scores": plots.intervals(scores, f"Test {label_in_text(main)}"),
+            "differences": plots.intervals(gaps, f"Difference in {label_in_text(main)}", line=0),
         },
         legend=LEGEND if metrics.task == "detection" else "",
         paired=True,
@@ -94,11 +94,13 @@ def _answer(comparison: Comparison) -> list[str]:
     leader, reference = comparison.ranked()[0], comparison.reference
     main = reference.scores.main_metric
     score = with_interval(leader.scores.mean(main), leader.scores.interval(main))
-    answer = [f"{leader.name} leads, with test {label(main)} {score}."]
-    corrected = comparison.p_values(main).get(leader.name, (None, None))[1]
+    answer = [f"{leader.name} leads, with test {label_in_text(main)} {score}."]
+    rival = comparison.ranked()[1] if leader is reference else reference
+    corrected = comparison.p_values(main)[(rival if leader is reference else leader).name][1]
     if corrected is not None:
-        relation = "cannot be told from" if corrected >= 0.05 else f"is {_verdict(comparison, leader)} than"
-        answer.append(f"That {relation} {reference.name}'s (p {p_value(corrected, '= ')}).")
+        side = "higher" if (leader.scores.minus(rival.scores, main)[0] or 0) > 0 else "lower"
+        relation = "cannot be told from" if corrected >= 0.05 else f"is {side} than"
+        answer.append(f"That {relation} {rival.name}'s (p {p_value(corrected, '= ')}).")
     return answer
 
 
@@ -109,7 +111,9 @@ def _score_table(comparison: Comparison) -> Table:
         seeds = seeds_cell(len(model.scores.tests), model.scores.spread(metrics[0]))
         rows.append([model.name, *cells, seeds, number(model.scores.validation())])
         caveats += [f"{model.name}: {caveat}" for caveat in model.scores.caveats]
-    return Table("Test scores", ["", *map(label, metrics), "Seeds", f"Validation {label(metrics[0])}"], rows, caveats)
+    return Table(
+        "Test scores", ["", *map(label, metrics), "Seeds", f"Validation {label_in_text(metrics[0])}"], rows, caveats
+    )
 
 
 def _difference_table(comparison: Comparison) -> Table:
@@ -186,7 +190,7 @@ def _method(comparison: Comparison) -> list[str]:
     lines.append("Settings of one model are ranked on validation.")
     if seeds:
         mean, spread = number(seeds.mean(seeds.main_metric)), number(seeds.spread(seeds.main_metric))
-        lines.append(f"These differ in seed only: {label(seeds.main_metric)} has mean {mean} and SD {spread}.")
+        lines.append(f"These differ in seed only: {label_in_text(seeds.main_metric)} has mean {mean} and SD {spread}.")
     return lines
 
 

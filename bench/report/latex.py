@@ -1,5 +1,6 @@
 """Tables for LaTeX's booktabs. Users' text stays text."""
 
+import re
 from collections.abc import Sequence
 
 from bench.report.document import Table
@@ -7,9 +8,9 @@ from bench.report.document import Table
 _ESCAPES = str.maketrans({
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "–": "--"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "\n": " "},
-    "*": "{*}",
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "},
 })  # fmt: skip
+_MINUS = re.compile(r"(?<=[ \[])-(?=\d\.\d)")
 
 
 def latex(tables: Sequence[Table]) -> str:
@@ -23,4 +24,6 @@ def latex(tables: Sequence[Table]) -> str:
 
 
 def _row(cells: Sequence[str]) -> str:
-    return " & ".join(cell.translate(_ESCAPES) for cell in cells) + r" \\"
+    row = _MINUS.sub("$-$", " & ".join(cell.translate(_ESCAPES) for cell in cells))
+    guard = "{}" if row.lstrip().startswith(("[", "*")) else ""  # the line before would take these as its options
+    return rf"{guard}{row} \\"

@@ -1,22 +1,31 @@
 """A paragraph for a paper's methods, from a run's own record."""
 
+from collections.abc import Sequence
+
 from bench.core.errors import counted
-from bench.data.splits import Split
-from bench.report.wording import hit_rule, label
+from bench.data.splits import Split, load_splits
+from bench.report.wording import hit_rule, label_in_text
+from bench.runs.folder import RunFolder
 from bench.runs.record import RunRecord, Training
+from bench.runs.search_folder import Trial, trials_won_by
 from bench.scoring.metrics import Metrics
 from bench.scoring.ranking_metric import ranking_metric
 
 _OPTIMISERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD with momentum", "muon": "Muon"}
 
 
-def methods_paragraph(record: RunRecord, metrics: Metrics, folds: list[Split]) -> str:
+def methods_of(run: RunFolder) -> str:
+    return methods_paragraph(run.read_record(), run.read_metrics(), load_splits(run.split), trials_won_by(run))
+
+
+def methods_paragraph(record: RunRecord, metrics: Metrics, folds: list[Split], trials: Sequence[Trial] = ()) -> str:
     training, versions = record.training, record.versions
     parts = list(training.members.values()) or [training]
     sentences = [
         *(_data(record, metrics, folds) if metrics.test else []),
         *([f"The model, {training.model}, combines the following."] if training.members else []),
         *(sentence for part in parts for sentence in _recipe(part, metrics)),
+        *(_search(trials) if trials else []),
         *(_scoring(record, metrics) if metrics.test else []),
         f"We used cellbench {versions['cellbench']} with PyTorch {versions['torch']} and Python {versions['python']}.",
     ]
@@ -40,7 +49,7 @@ def _data(record: RunRecord, metrics: Metrics, folds: list[Split]) -> list[str]:
         split = f"{counted(test.images, 'image')} of it were scored."
     leaks = [note for note in metrics.notes if note.startswith("Leak")]
     return [
-        f"The data were {metrics.dataset}{f' ({about})' if about else ''}, with the classes {classes}.",
+        f"The dataset was {metrics.dataset}{f' ({about})' if about else ''}, with the classes {classes}.",
         split,
         *leaks,
     ]
@@ -65,8 +74,16 @@ def _recipe(training: Training, metrics: Metrics) -> list[str]:
         f"It ran for {counted(training.epochs, 'epoch')} ({training.steps:,} steps) of {_OPTIMISERS[optimiser]}, in "
         f"batches of {settings.get('batch_size')}, with weight decay {trainer['weight_decay']:g} and a learning rate "
         f"that warmed up to {rate:g} and fell along {decay}; the augmentation was cellbench's '{training.augment}'.",
-        *(["Rare classes were drawn more often."] if settings.get("balance") else []),
-        f"Epoch {training.best_epoch} was kept, by its validation {label(metric).lower().replace('map', 'mAP')}.",
+        *(["Any rare class was drawn more often."] if settings.get("balance") else []),
+        f"Epoch {training.best_epoch} was kept, by its validation {label_in_text(metric)}.",
+    ]
+
+
+def _search(trials: Sequence[Trial]) -> list[str]:
+    winner = max(trials, key=lambda trial: trial.score or 0)
+    return [
+        f"A search with Optuna (Akiba et al. 2019) chose {', '.join(winner.overrides)} among "
+        f"{counted(len(trials), 'trial')}, by validation {label_in_text(winner.metric or '')}."
     ]
 
 

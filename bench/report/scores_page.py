@@ -2,7 +2,7 @@
 
 from bench.core.errors import counted
 from bench.report.document import Document, Table
-from bench.report.wording import data_name, hit_rule, label, score_cell, with_interval
+from bench.report.wording import data_name, hit_rule, label, label_in_text, score_cell, with_interval
 from bench.scoring.bootstrap import MIN_GROUPS
 from bench.scoring.metrics import Metrics
 from bench.scoring.ranking_metric import ranking_metric
@@ -23,7 +23,7 @@ def scores_document(metrics: Metrics, model: str, ranked_by: str | None = None) 
     if metrics.test:
         document.lines, document.tables = method_lines(metrics), _tables(metrics)
         metric = ranking_metric(metrics.task, metrics.test["hit_radius"], ranked_by)
-        document.answer = [f"Test {label(metric)}: {score_cell(metrics.test, metric)}"]
+        document.answer = [f"Test {label_in_text(metric)}: {score_cell(metrics.test, metric)}"]
     return document
 
 

@@ -33,6 +33,13 @@ class _SearchFile(msgspec.Struct):
     trials: list[Trial]
 
 
+def trials_won_by(run: RunFolder) -> list[Trial]:
+    """None, unless it is the winner of a search."""
+    file = run.path.parent / SEARCH_FILE
+    is_winner = run.path.name == WINNER and file.exists()
+    return read_stored(file, _SearchFile, "a cellbench search").trials if is_winner else []
+
+
 class SearchFolder:
     def __init__(self, path: Path) -> None:
         self.path, self._file = path, path / SEARCH_FILE

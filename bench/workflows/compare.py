@@ -15,7 +15,7 @@ from bench.core.protocol import Protocol
 from bench.data.splits import load_splits
 from bench.report.comparison_page import FILES, comparison_document, comparison_rows, write_comparison
 from bench.report.document import Document
-from bench.report.methods import methods_paragraph
+from bench.report.methods import methods_of
 from bench.runs.board import Board, Entry
 from bench.runs.folder import WINNER, RunFolder, finished_runs
 from bench.runs.labels import labels_of
@@ -150,7 +150,7 @@ class _Reader:
         if training.members:
             facts["members"] = digest_of(training.settings)[:8]
         name = run.path.resolve().parent.name if run.path.name == WINNER else run.path.resolve().name
-        methods = methods_paragraph(record, run.read_metrics(), folds)
+        methods = methods_of(run)
         return _Seed(name, training.model, facts, training.seed, record.fingerprints["test"], evaluation, methods)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from bench.core.dataset import Dataset, Finding
 from bench.core.errors import UserError
 from bench.data.collector import Collector
+from bench.data.foreign import ANY_TABLE, formats_in
 from bench.data.layout import Layout, split_called, walk
 from bench.data.settings import DatasetSettings
 
@@ -30,4 +31,7 @@ def read(path: Path, layout: Layout, settings: DatasetSettings) -> Dataset:
     for parent in sorted({folder.parent for folder in class_folders}):
         empty = [folder for folder in sorted(parent.glob("[!._@]*/")) if folder not in class_folders]
         collector.notes += [f"The folder {layout.id_of(folder)} holds no image." for folder in empty]
-    return collector.finish(settings.name, "classification", sort_classes=True)
+    dataset = collector.finish(settings.name, "classification", sort_classes=True)
+    if len(dataset.classes) == 1 and any(kind.readers and kind != ANY_TABLE for kind in formats_in(path)):
+        raise UserError(f"{path}: holds one folder of images, and label files. Choose the dataset= that reads those.")
+    return dataset

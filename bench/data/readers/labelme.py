@@ -64,7 +64,7 @@ def read(path: Path, layout: Layout, settings: DatasetSettings) -> Dataset:
 def _image_of(file: Path, content: _File, layout: Layout, index: NameIndex) -> Path:
     """The file's own name comes first: renaming leaves imagePath behind."""
     written = file.parent / typed_path(content.image_path or file.name)
-    for name in (file, written, file.with_name(written.name)):
+    for name in (file.with_suffix(""), written, file.with_name(written.name)):
         found = [layout.all_images[at] for at in index.matches(layout.id_of(name))]
         found = [image for image in found if image.name == written.name] or found
         if len(found) > 1:
