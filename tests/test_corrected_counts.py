@@ -38,7 +38,7 @@ def test_the_interval_holds_the_true_share_and_settled_calls_are_right(table, ce
     outcome = unreviewed(Simulated(table), cells, patients=100)
     assert outcome["holds"] >= 0.93 > outcome["uncorrected, holds"]
     assert outcome["wrong"] < 0.02
-    assert outcome["settled"] > (0.5 if table is PAPER else 0)
+    assert (outcome["settled"] > 0.5) == (table is PAPER)
 
 
 def test_review_settles_calls_with_a_third_of_the_looks():
