@@ -109,7 +109,7 @@ def test_a_rows_command_repeats_it(bench, lab, detector_run):
         ("entry.json", lambda entry: entry["scores"].update(val=float("nan")), "NaN"),
         ("entry.json", lambda entry: entry["fingerprints"].update(test="0" * 32), "differ in test"),
         ("entry.json", lambda entry: entry.update(name="../../x"), "unlike its folder"),
-        ("entry.json", lambda entry: entry.update(protocol_version=2), "protocol 2"),
+        ("entry.json", lambda entry: entry.update(protocol_version=3), "protocol 3"),
         ("test-0.json.gz", lambda found: found["images"].pop(), "lack 1 image"),
         ("test-0.json.gz", lambda found: found["images"].append({"id": "images/train/x.jpg"}), "outside this split"),
         ("test-0.json.gz", lambda found: found["images"][0]["scores"].__setitem__(0, float("nan")), "NaN"),
@@ -137,6 +137,16 @@ def test_verify_fails_on_edited_pages_and_standings_until_rewritten(bench, lab):
         assert "verify write=true" in bench("verify", fails=True)
         bench("verify", "write=true")
         bench("verify")
+
+
+def test_an_entry_of_an_earlier_protocol_stays_on_its_board_and_says_so(bench, lab, smears):
+    files = outside_files(Path(), load(*smears), 0.1)
+    shutil.copytree(lab, earlier := Path("earlier/marrow"), ignore=shutil.ignore_patterns("entries"))
+    edit(earlier / "board.json", lambda board: board["protocol"].update(version=1))
+    bench("submit", "boards=earlier", "board=marrow", "name=old", *files, *OUTSIDE)
+    shutil.copytree(earlier / "entries/old", lab / "entries/old")
+    bench("verify", "write=true")
+    assert "old: follows protocol 1" in (lab / "README.md").read_text()
 
 
 def test_verify_never_passes_what_it_could_not_check(bench, lab):

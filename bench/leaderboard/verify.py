@@ -24,7 +24,8 @@ def rescore(entry: Entry, labels: Dataset) -> ModelScores:
     """Raises, naming the entry, unless its predictions give exactly what it claims."""
     definition = entry.board.definition
     try:
-        scores = score_entry(labels, entry.predictions(), definition)
+        protocol = replace(definition.protocol, version=entry.stored.protocol_version)
+        scores = score_entry(labels, entry.predictions(), replace(definition, protocol=protocol))
         if not definition.accepts_training_on(entry.stored.provenance.trained_on):
             raise UserError(f"The board is for models trained on {definition.trained_on}.")
         claimed, computed = entry.stored.scores, claims_of(scores)

@@ -98,6 +98,11 @@ class BoardView:
     def ranking(self) -> Table:
         header = ["Entry", "Rank", *map(label, self.metrics), "Seeds", "Validation", "Origin", "Pretraining", "Licence"]
         caveats = [f"{row.entry.name}: {caveat}" for row in self.rows for caveat in row.rank.caveats]
+        caveats += [
+            f"{row.entry.name}: follows protocol {row.entry.protocol_version}, with one threshold for all classes."
+            for row in self.rows
+            if row.entry.protocol_version < self.definition.protocol.version and "f1" in self.metrics
+        ]
         return Table("Ranking", header, [self._ranking_row(row) for row in self.rows], caveats)
 
     def tables(self) -> list[Table]:

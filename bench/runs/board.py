@@ -87,7 +87,7 @@ class Entry:
         """By seed, then by split. Whatever doesn't belong to the board or to an entry is refused."""
         stored, splits = self.stored, self.board.scored_splits
         self.board.check_fingerprints(stored.fingerprints, "The entry's data")
-        if stored.protocol_version != self.board.definition.protocol.version:
+        if stored.protocol_version > self.board.definition.protocol.version:
             raise UserError(f"{self.file}: follows protocol {stored.protocol_version}, unlike its board. Submit again.")
         if len(set(stored.seeds)) < len(stored.seeds):
             raise UserError(f"{self.file}: lists a seed twice. Submit it again.")

@@ -111,7 +111,7 @@ class EntryFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     format: int = 2
     name: str
     fingerprints: dict[str, str]
-    protocol_version: int
+    protocol_version: Annotated[int, msgspec.Meta(ge=1)]  # its board's, or an earlier one
     seeds: Annotated[list[Annotated[int, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=1, max_length=20)]
     provenance: Provenance
     scores: Scores  # as claimed; `verify` derives them again
