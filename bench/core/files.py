@@ -106,7 +106,8 @@ def read_bytes(path: Path) -> bytes:
 
 def read_text(path: Path) -> str:
     """By its byte-order mark, else as UTF-8, else as Excel's Windows-1252."""
-    return UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    content = read_bytes(path)  # of an empty file, the library would log that it is undecodable
+    return (content and UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:

@@ -13,8 +13,8 @@ def nfc(text: str) -> str:
 
 
 def loose(name: str) -> str:
-    """The same for 'Plasma cell', 'plasma_cell' and ' PLASMA-CELL '. A final sign counts, as in 'CD34-'."""
-    return re.sub(r"[\s_]+|-(?=\w)", "", nfc(name).casefold())
+    """The same for 'Plasma cell', 'plasma_cell' and ' PLASMA-CELL. '. A final sign counts, as in 'CD34-'."""
+    return re.sub(r"[\s_]+|-(?=\w)|(?<=\w)\.\s*$", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def positions_in(classes: Sequence[str], names: Sequence[str]) -> np.ndarray:
