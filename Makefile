@@ -35,5 +35,5 @@ $(VENV)/installed: pyproject.toml
 # The peers' own dependencies would replace the headless OpenCV with one that needs libGL.
 $(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	$(BIN)/pip install --quiet --no-deps ultralytics==8.4.190 ultralytics-thop evalutils==0.4.2 sahi
+	$(BIN)/pip install --quiet --no-deps ultralytics==8.4.277 ultralytics-thop evalutils==0.4.2 sahi
 	touch $@
