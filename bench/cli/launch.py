@@ -1,5 +1,6 @@
 """Every command enters through `hydra.main`, so that sweeps and launchers work."""
 
+import argparse
 import os
 import sys
 from collections.abc import Callable
@@ -75,8 +76,14 @@ def _launch(command: str, arguments: list[str], job: Job) -> None:
         raise UserError("\n".join(failures))
 
 
+def _spell_out_help(parser: argparse.ArgumentParser, action: argparse.Action) -> None:
+    """Hydra 1.3 gives one option a help text that is no string, which Python 3.14 refuses. Hydra 1.4 mends that."""
+    action.help = action.help and str(action.help)
+
+
 def _run(enter: Callable[[], object], arguments: list[str], sweep: Sweep) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra passes errors on, in place of printing their traceback
+    argparse.ArgumentParser._check_help = _spell_out_help  # type: ignore[attr-defined]
     typed, sys.argv = sys.argv, ["cellbench", *arguments]
     try:
         enter()
