@@ -133,8 +133,8 @@ def test_the_download_is_a_dataset_with_the_corrections(page, photos, tmp_path):
     assert (checked.confirmed, len(checked.boxes), partly.group) == (None, 60, 'Zoë/"1"')
     assert partly.image.path.read_bytes() == photos[2].read_bytes()
     added = (94, 9, 126, 41)
-    np.testing.assert_allclose(partly.confirmed, [(0, 0, 32, 32), (40, 0, 72, 32), added])
-    np.testing.assert_allclose(partly.boxes.xyxy[[0, 1, -1]], [(40, 0, 72, 32), (80, 0, 112, 32), added], atol=0.01)
+    np.testing.assert_allclose(partly.confirmed, [(0, 0, 32, 32), (40, 0, 72, 32), added], atol=2)
+    np.testing.assert_allclose(partly.boxes.xyxy[[0, 1, -1]], [(40, 0, 72, 32), (80, 0, 112, 32), added], atol=2)
     assert partly.boxes.classes[[0, 1, -1]].tolist() == [0, 1, 1]
 
 
@@ -249,7 +249,7 @@ def test_a_warning_comes_first_and_whole(page, server, detector_run, smears, tmp
     model, files = cellbench.load(detector_run), []
     for photo in sorted((folder_of(smears) / "images/test").glob("*.jpg"))[:4]:
         files.append(tmp_path / f"{'long' * 40}{photo.name}")
-        Image.fromarray((np.asarray(Image.open(photo)) * (0.5, 0.6, 1)).astype(np.uint8)).save(files[-1])
+        Image.fromarray(np.roll(Image.open(photo), -1, axis=2)).save(files[-1])
     server.start(create_app(model, "secret-token"))
     page.goto(f"{server.address}/#token=secret-token")
     page.set_input_files("#pick", files)

@@ -88,11 +88,12 @@ def test_bad_requests_get_a_clear_refusal(client, photos):
 
 
 def test_the_first_photos_of_a_long_count_are_checked_too(client, photos):
-    def found(tint):
-        tinted = (np.asarray(Image.open(photos[0])) * tint).astype(np.uint8)
-        return client.post("/predict", files={"file": encoded(Image.fromarray(tinted))}).json() | {"sketch": None}
+    def found(image):
+        return client.post("/predict", files={"file": encoded(image)}).json() | {"sketch": None}
 
-    foreign, good = found((0.5, 0.6, 1)), found(1)
+    good, foreign = (
+        found(Image.fromarray(np.asarray(Image.open(photos[0]))[..., order])) for order in ([0, 1, 2], [1, 2, 0])
+    )
     summary = client.post("/tally", json={"photos": [foreign] * 30 + [good] * 30}).json()
     assert (summary["warning"].startswith("Don't rely"), summary["settled"]) == (True, False)
 

@@ -18,7 +18,14 @@ dialog.onkeydown = (event) => {
   }
 };
 
-/** A place with a `point` was tapped in a photo, and its `at` is −1 for a missed cell. After any other, the next comes. */
+/** Goes through the round, cell after cell. */
+export function askAboutNext(count) {
+  const next = count.round.find(count.isWaiting);
+  if (next) askAbout(count, { ...next, isAsked: true });
+  else dialog.close();
+}
+
+/** A place with a `point` was tapped in a photo, and its `at` is −1 for a missed cell. */
 export function askAbout(count, place) {
   const photo = count.photo(place.id), isMissed = place.at < 0, { classes } = count.model;
   const cell = isMissed ? missedCell(photo, place.point, null, count.examined) : count.cell(place);
@@ -60,11 +67,9 @@ function opinionOf(cell) {
 
 function choose(label) {
   const { count, place } = shown;
-  const goesOn = !place.point && count.round.some(({ id, at }) => id === place.id && at === place.at);
   if (place.at < 0) count.addCell(count.photo(place.id), place.point, label);
-  else count.answer([place], label);
-  const next = goesOn && count.round.find(count.isWaiting);
-  if (next) askAbout(count, next);
+  else count.answer([place], label, place.isAsked);
+  if (place.isAsked) askAboutNext(count);
   else dialog.close();
 }
 

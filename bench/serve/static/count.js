@@ -109,16 +109,20 @@ export class Count {
     return stillThere(this.#round.places);
   }
 
-  answer(places, label) {
+  /** `wereAsked` if the page chose these cells. A person tends to choose the wrong ones, which would bias the result. */
+  answer(places, label, wereAsked) {
     const cells = {}, round = this.round;
     const cellsOf = (id) => cells[id] ??= [...this.photo(id).cells];
-    for (const { id, at } of places) cellsOf(id)[at] = answered(cellsOf(id)[at], label);
-    // An answer counts as asked for once those before it in its class are given, in whatever order they came.
-    const passedOver = new Set();
-    for (const { id, at } of round) {
-      const cell = (cells[id] ?? this.photo(id).cells)[at], called = cell.predicted ?? cell.label;
-      if (!isAnswered(cell, this.photo(id))) passedOver.add(called);
-      else if (cell.review === "picked" && !passedOver.has(called)) cellsOf(id)[at] = { ...cell, review: "asked" };
+    const now = ({ id, at }) => (cells[id] ?? this.photo(id).cells)[at];
+    const markAsked = ({ id, at }) => cellsOf(id)[at] = { ...now({ id, at }), review: "asked" };
+    for (const { id, at } of places) cellsOf(id)[at] = answered(now({ id, at }), label);
+    if (wereAsked) places.forEach(markAsked);
+    // Cells that the person chose from the round join the fair sample once the page's own order has passed them.
+    for (const name of this.model.classes) {
+      const called = round.filter((place) => (now(place).predicted ?? now(place).label) === name);
+      const isDone = called.every((place) => isAnswered(now(place), this.photo(place.id)));
+      const passed = isDone ? called.length : called.findLastIndex((place) => now(place).review === "asked") + 1;
+      called.slice(0, passed).filter((place) => now(place).review === "picked").forEach(markAsked);
     }
     this.edit(Object.entries(cells).map(([id, cells]) => ({ id, cells })), places[0]);
   }

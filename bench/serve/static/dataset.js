@@ -21,7 +21,7 @@ export async function datasetFiles(count) {
     "reviewed.csv": csv(["file", "patient", "reviewed"], reviews),
     "count.json": JSON.stringify(record(count, photos), null, 1),
   };
-  for (const photo of photos) files[photo.file] = await count.file(photo);
+  for (const photo of photos) if (!photo.refused) files[photo.file] = await count.file(photo);
   return files;
 }
 

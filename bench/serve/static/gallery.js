@@ -1,7 +1,7 @@
 // The cells by class, as a haematology analyser shows them: first those that matter most to the call.
 
 import { showCards } from "./cards.js";
-import { askAbout } from "./cell_dialog.js";
+import { askAbout, askAboutNext } from "./cell_dialog.js";
 import { isAnswered, NOT_A_CELL } from "./cells.js";
 import { byId, element, setText, showChildren } from "./dom.js";
 import { closeUp, colourStyle } from "./pictures.js";
@@ -15,7 +15,7 @@ export function showGallery(count) {
   setText(byId("review-advice"), adviceFor(count, next, photo));
   showCards(byId("whole-photo"), count, photo ? [photo] : []);
   byId("one-by-one").hidden = !next;
-  byId("one-by-one").onclick = () => askAbout(count, next);
+  byId("one-by-one").onclick = () => askAboutNext(count);
   const byClass = cellsByClass(count, round);
   showChildren(
     byId("gallery"),
@@ -70,7 +70,7 @@ function fillSection(section, count, label, { now, others }) {
   setText(section.querySelector("h3"), `${label}: ${(now.length + others.length).toLocaleString("en")}`);
   confirm.hidden = !waiting.length;
   confirm.textContent = `Confirm these ${waiting.length}`;
-  confirm.onclick = () => count.answer(waiting, label);
+  confirm.onclick = () => count.answer(waiting, label, true);
   more.hidden = hidden <= 0;
   more.textContent = `Show ${Math.min(hidden, MORE_AT_A_TIME)} more`;
   more.onclick = () => {

@@ -4,7 +4,7 @@ import { countsOf, withEarlierAnswers } from "./cells.js";
 import { Count } from "./count.js";
 import { counted } from "./dom.js";
 import { call, persistent } from "./server.js";
-import { changeSample, emptySample, readFile, readSample } from "./storage.js";
+import { changeSample, emptySample, isReadable, readFile, readSample } from "./storage.js";
 import { examine } from "./upload.js";
 
 const REFUSALS = [400, 413, 415, 422]; // sending it again would not help
@@ -56,7 +56,12 @@ export class PhoneCount extends Count {
     await this.change((sample) => {
       sample.started ??= started;
       files.forEach((file, at) => sample.photos.push({ id: ids[at], name: unusedName(file.name, sample.photos) }));
-    }, Object.fromEntries(files.map((file, at) => [ids[at], file.slice(0, file.size, file.type)])));
+    }, Object.fromEntries(files.map((file, at) => [ids[at], file])));
+    // A browser may have stored only where each file lies, and a camera's files don't stay there.
+    for (const [at, file] of files.entries()) {
+      const bytes = await file.arrayBuffer().catch(() => null);
+      if (bytes) await this.change(() => {}, { [ids[at]]: new Blob([bytes], { type: file.type }) });
+    }
     this.unstoredPhotos -= files.length;
     this.onchange();
   }
@@ -122,6 +127,7 @@ export class PhoneCount extends Count {
     const { times, seconds } = this.#failures.get(photo.id) ?? { times: 0, seconds: PHOTO_SECONDS };
     const file = await this.file(photo);
     if (!file) return null; // a new count has begun, or it is still being stored
+    if (!await isReadable(file)) return this.#update(photo, () => ({ refused: "Its file is gone. Drop it." }));
     let found;
     try {
       found = await examine(file, this.model, seconds);

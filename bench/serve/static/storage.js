@@ -26,6 +26,7 @@ const opened = finished(opening);
 const open = async (mode) => (await opened).transaction("count", mode).objectStore("count");
 
 export const readFile = async (key) => finished((await open("readonly")).get(key));
+export const isReadable = (file) => file.slice(0, 1).arrayBuffer().then(() => true, () => false);
 export const readSample = async () => await readFile(SAMPLE) ?? emptySample();
 
 /**
