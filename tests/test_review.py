@@ -15,6 +15,7 @@ from spots import spotted, tissue
 
 from bench.cli.main import run
 from bench.data.loading import read_dataset
+from bench.runs.job import locked
 from bench.serve.corrections import Corrections
 from bench.serve.listening import on_loopback
 from bench.serve.review_service import create_review_app
@@ -160,14 +161,16 @@ def test_the_command_keeps_to_this_computer_and_names_what_is_wrong(bench, folde
             self.app = app
 
         def run(self, listeners):
-            seen["host"], seen["second"] = listeners[0].getsockname()[0], run(["review", f"source={folder}", "port=0"])
+            seen["host"] = listeners[0].getsockname()[0]
             with client_of(self.app) as client:
                 seen["refusals"] = {client.get(path).status_code for path in ("/samples", "/samples/0/0")}
 
     monkeypatch.setattr("bench.cli.review.server_for", Probe)
     printed = bench("review", f"source={folder}", "port=0")
-    assert seen == {"host": "127.0.0.1", "second": 1, "refusals": {401}}
-    assert ("/#token=" in printed, "being reviewed already" in printed) == (True, True)
+    assert seen == {"host": "127.0.0.1", "refusals": {401}}
+    assert "/#token=" in printed
+    with locked(folder / "corrections", ""):
+        assert "being reviewed already" in bench("review", f"source={folder}", fails=True)
     assert "holds no count" in bench("review", f"source={tmp_path}", fails=True)
 
     moved = (predicted / "photos").rename(tmp_path / "moved")

@@ -6,6 +6,8 @@ import { answered, isAnswered, missedCell } from "./cells.js";
 const ROUND = 20;
 const ROUND_PER_CLASS = 4;
 
+export const hasShares = (summary) => Boolean(summary?.result.marrow || summary?.result.differential);
+
 /** A cell's place is `{id, at}`: its photo's id, and its position there. */
 export class Count {
   model = null;
@@ -95,13 +97,21 @@ export class Count {
 
   isWaiting = (place) => !isAnswered(this.cell(place), this.photo(place.id));
 
+  /** Every cell that counts: the least certain first, and last those that a person has answered for. */
+  get places() {
+    const ranked = this.originals.flatMap((photo) =>
+      photo.cells.map((cell, at) => ({ id: photo.id, at, rank: isAnswered(cell, photo) ? 2 : cell.score }))
+    );
+    return ranked.sort((a, b) => a.rank - b.rank).map(({ id, at }) => ({ id, at }));
+  }
+
   /** The cells to review now: those that matter most, and a few of each class. They stay until all are answered. */
   get round() {
     const summary = this.sample.summary, ids = new Set(this.originals.map((photo) => photo.id));
     if (!summary || JSON.parse(summary.of)[0] !== this.model?.digest) return [];
     const stillThere = (places) => places.filter((place) => ids.has(place.id));
     if (this.#round.of !== summary.of || !stillThere(this.#round.places).some(this.isWaiting)) {
-      const order = stillThere(summary.order).filter(this.isWaiting);
+      const order = (hasShares(summary) ? stillThere(summary.order) : this.places).filter(this.isWaiting);
       const ofClass = (name) => order.filter((place) => this.cell(place).label === name).slice(0, ROUND_PER_CLASS);
       const places = new Set([...order.slice(0, ROUND), ...this.model.classes.flatMap(ofClass)]);
       this.#round = { of: summary.of, places: [...places] };

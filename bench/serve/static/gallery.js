@@ -2,11 +2,12 @@
 
 import { showCards } from "./cards.js";
 import { askAbout, askAboutNext } from "./cell_dialog.js";
-import { isAnswered, NOT_A_CELL } from "./cells.js";
+import { NOT_A_CELL } from "./cells.js";
 import { byId, element, setText, showChildren } from "./dom.js";
 import { closeUp, colourStyle } from "./pictures.js";
 
 const REACH = 1.4;
+const GLIMPSE = 8; // of a class that has none in the round
 const MORE_AT_A_TIME = 60;
 
 export function showGallery(count) {
@@ -37,18 +38,16 @@ function adviceFor(count, next, photo) {
   return "These cells matter most. Tap any that is wrong, and confirm the rest.";
 }
 
-/** For each label that has cells: those of the round, and the others with the least certain first. */
+/** For each label that has cells: those of the round, and the others. A differential's classes come first. */
 function cellsByClass(count, round) {
-  const byClass = new Map([...count.model?.classes ?? [], NOT_A_CELL].map((label) => [label, { now: [], others: [] }]));
+  const white = Object.keys(count.sample.summary?.result.differential ?? {});
+  const labels = [...white, ...count.model?.classes ?? [], NOT_A_CELL];
+  const byClass = new Map(labels.map((label) => [label, { now: [], others: [] }]));
   const inRound = new Set(round.map(({ id, at }) => `${id} ${at}`));
   for (const place of round) byClass.get(count.cell(place).label).now.push(place);
-  for (const photo of count.originals) {
-    photo.cells.forEach((cell, at) => {
-      const rank = isAnswered(cell, photo) ? 2 : cell.score;
-      if (!inRound.has(`${photo.id} ${at}`)) byClass.get(cell.label).others.push({ id: photo.id, at, rank });
-    });
+  for (const place of count.places) {
+    if (!inRound.has(`${place.id} ${place.at}`)) byClass.get(count.cell(place).label).others.push(place);
   }
-  for (const { others } of byClass.values()) others.sort((a, b) => a.rank - b.rank);
   return new Map([...byClass].filter(([, { now, others }]) => now.length + others.length));
 }
 
@@ -65,7 +64,8 @@ function emptySection(count, label) {
 }
 
 function fillSection(section, count, label, { now, others }) {
-  const waiting = now.filter(count.isWaiting), hidden = others.length - section.othersShown;
+  const shown = Math.max(section.othersShown, now.length ? 0 : GLIMPSE);
+  const waiting = now.filter(count.isWaiting), hidden = others.length - shown;
   const [confirm, more] = section.querySelectorAll(".confirm, .more");
   setText(section.querySelector("h3"), `${label}: ${(now.length + others.length).toLocaleString("en")}`);
   confirm.hidden = !waiting.length;
@@ -74,7 +74,7 @@ function fillSection(section, count, label, { now, others }) {
   more.hidden = hidden <= 0;
   more.textContent = `Show ${Math.min(hidden, MORE_AT_A_TIME)} more`;
   more.onclick = () => {
-    section.othersShown += MORE_AT_A_TIME;
+    section.othersShown = shown + MORE_AT_A_TIME;
     showGallery(count);
   };
   const item = (place) => ({
@@ -82,7 +82,7 @@ function fillSection(section, count, label, { now, others }) {
     build: () => tile(count, place, label),
   });
   showChildren(section.querySelector(".now"), now.map(item));
-  showChildren(section.querySelector(".others"), others.slice(0, section.othersShown).map(item));
+  showChildren(section.querySelector(".others"), others.slice(0, shown).map(item));
 }
 
 function tile(count, place, label) {

@@ -3,6 +3,7 @@
 import { showPhotos } from "./cards.js";
 import { updateDialog } from "./cell_dialog.js";
 import { countsOf } from "./cells.js";
+import { hasShares } from "./count.js";
 import { byId, counted, element, ignoreDoubleTaps, setText, showChildren } from "./dom.js";
 import { showGallery } from "./gallery.js";
 import { colourStyle, forgetPicturesBut } from "./pictures.js";
@@ -88,8 +89,8 @@ function showAnswer(count) {
 
 function showProgress(summary) {
   const [bar, text] = byId("enough").children;
-  byId("enough").hidden = !summary?.result.marrow && !summary?.result.differential;
-  if (!summary) return;
-  bar.value = summary.counted / summary.wanted || 0;
+  byId("enough").hidden = !hasShares(summary);
+  if (byId("enough").hidden) return;
+  bar.value = summary.counted / summary.wanted;
   setText(text, `${summary.counted.toLocaleString("en")} of ${summary.wanted} cells`);
 }
