@@ -94,22 +94,39 @@ def test_a_count_is_reviewed_until_it_is_settled_and_printed_on_one_page(page, p
     press(page, "#one-by-one")
     for key in ("Enter", "0", "z", "Enter", "Escape"):
         page.keyboard.press(key)
-    press(page, ".now .tile:not(.answered) >> nth=-1")
-    page.keyboard.press("Enter")
-    page.keyboard.press("Escape")
-    record = record_in(downloaded(page, "#download", tmp_path))
-    reviews = [cell["review"] for photo in record["photos"] for cell in photo["cells"] if "review" in cell]
-    assert (sorted(reviews), record["summary"]["result"]["reviewed"]) == (["asked", "asked", "picked"], 3)
+    expect(page.locator(".tile.answered")).to_have_count(2)
 
     press(page, "[data-view=photos]")
     for number in range(4):
         press(page, f".is_checked >> nth={number}")
     expect(page.locator("#status")).to_have_text("Settled")
+    expect(page.locator("#headline")).not_to_be_in_viewport()
+    expect(page.locator("[data-view=result]")).to_be_in_viewport(ratio=1)
+    press(page, "[data-view=result]")
+    for button in ("#download", "#reset"):
+        expect(page.locator(button)).to_be_in_viewport(ratio=1)
     sheet = openpyxl.load_workbook(downloaded(page, "#spreadsheet", tmp_path))["Result"]
     rows = {row[0].value: row for row in sheet.iter_rows()}
     assert (rows["Sample"][1].value, rows["Sample"][1].data_type, rows["Status"][1].value) == ("=007", "s", "Settled")
     assert [cell.value for cell in rows["Plasma cells, of all nucleated"][1:3]] == [80, 33.33]
     assert page.pdf(format="A4").count(b"/Type /Page\n") == 1
+
+
+def test_cells_that_a_person_picks_are_no_fair_sample_until_the_rest_are_confirmed(page, photos, tmp_path):
+    def reviews():
+        record = record_in(downloaded(page, "#download", tmp_path))
+        return [cell["review"] for cell in record["photos"][0]["cells"] if "review" in cell]
+
+    page.set_input_files("#pick", photos[0])
+    shows(page, 20, 40)
+    press(page, "[data-view=review]")
+    offered = page.locator("#gallery section").first.locator(".now .tile").count()
+    press(page, ".now .tile")
+    page.keyboard.press("0")
+    assert reviews() == ["picked"]
+    press(page, "[data-view=review]")
+    press(page, ".confirm")
+    assert reviews() == ["asked"] * offered
 
 
 def test_the_download_is_a_dataset_with_the_corrections(page, photos, tmp_path):
@@ -189,6 +206,8 @@ def test_a_photo_that_fails_or_hangs_holds_up_no_other(page, known, photos, monk
     expect(page.locator("#status")).to_contain_text("not been counted yet")
     page.set_input_files("#pick", hangs)
     assert arrived.wait(30)
+    expect(page.locator("#activity")).to_have_text("2 photos waiting for the server")
+    expect(page.locator("#status")).not_to_contain_text("could not be read")
     page.clock.fast_forward(61_000)
     expect(page.locator("#alerts")).to_contain_text("doesn't answer")
     mended.set()
@@ -198,11 +217,12 @@ def test_a_photo_that_fails_or_hangs_holds_up_no_other(page, known, photos, monk
 
 def test_photos_outlive_a_reload_and_never_pass_to_the_next_sample(page, tmp_path):
     large = [write_image(tmp_path / f"{number}.jpg", number, (2400, 1440)) for number in range(4)]
-    page.set_input_files("#pick", large[:3])
-    expect(page.locator("#activity")).not_to_contain_text("Storing")
+    page.set_input_files("#pick", large[:2])
+    expect(page.locator("#activity")).to_contain_text("photo")
     page.reload()
-    for file in large[:3]:
-        file.unlink()
+    page.set_input_files("#pick", large[2])
+    expect(page.locator("#activity")).not_to_contain_text("Storing")
+    large[2].unlink()  # as a camera's file goes
     shows(page, 60, 120)
     first = record_in(downloaded(page, "#download", tmp_path))["photos"][0]
     assert (first["size"], first["cells"][1]["box"]) == ([2400, 1440], [240, 0, 432, 192])
@@ -257,12 +277,33 @@ def test_a_warning_comes_first_and_whole(page, server, detector_run, smears, tmp
     assert "secret" not in page.url
     warning = page.locator("#alerts .warning")
     expect(warning).to_contain_text("Don't rely on this count")
-    expect(warning).to_be_in_viewport(ratio=1)
+    server.stop()
+    press(page, ".dropped")
+    press(page, "[data-view=result]")
+    for width, height in ((390, 720), (667, 320), (375, 553)):
+        page.set_viewport_size({"width": width, "height": height})
+        for alert in (warning, page.locator("#alerts .problem").first):
+            expect(alert).to_be_in_viewport(ratio=1)
     page.add_style_tag(content="html { font-size: 200% }")
     for view in ("review", "result", "photos"):
         press(page, f"[data-view={view}]")
         assert page.evaluate("document.documentElement.scrollWidth") == 375
         assert warning.evaluate("node => node.offsetTop < 20 && node.scrollHeight === node.clientHeight")
+
+
+def test_a_count_that_version_0_2_left_in_the_browser_goes_on(browser, server, photos):
+    cell = {"label": OTHER, "predicted": PLASMA, "score": 0.5, "box": [0, 0, 32, 32]}
+    store = """([bytes, cell]) => new Promise((done) => {
+      const opening = indexedDB.open("cellbench", 1), blob = new Blob([new Uint8Array(bytes)], {type: "image/jpeg"});
+      const photo = {id: "9-1-2", name: "old.jpg", added: 1, blob, scale: 1, size: [400, 240], cells: [cell]};
+      opening.onupgradeneeded = () => opening.result.createObjectStore("photos", {keyPath: "id"}).put(photo);
+      opening.onsuccess = () => done(opening.result.close());
+    })"""
+    with new_page(browser, **PHONE) as page:
+        page.goto(f"{server.address}/docs")
+        page.evaluate(store, [list(photos[0].read_bytes()), cell])
+        page.goto(server.address)
+        shows(page, 19, 41)
 
 
 def test_a_classifier_s_photos_are_one_cell_each(page, server, svm_run, cells, tmp_path):

@@ -30,5 +30,5 @@ def job(invocation: Invocation) -> None:
         token = secrets.token_urlsafe(16)
         app = create_review_app(Corrections(path, source), token)
         print(f"Review at {address_of(listener)}/#token={token}")
-        print(f"Each answer is saved at once, as a dataset in {path}. Ctrl-C stops it.", flush=True)
+        print(f"Each answer is saved at once in {path}, a dataset for `adapt`. Ctrl-C stops it.", flush=True)
         server_for(app).run([listener])

@@ -116,5 +116,7 @@ class Summary(BaseModel):
     status: str = Field(description="Why it is not settled, and what to do")
     rows: list[Row] = Field(description="Each class's count, and its share where it has one")
     method: str = Field(description="What the intervals cover")
-    review_order: list[tuple[int, int]] = Field(description="Photo and cell by position; the most useful look first")
+    review_order: list[tuple[int, int]] = Field(
+        default=[], description="Photo and cell by position; the look that narrows the shares most comes first"
+    )
     wants_photos: bool = Field(default=False, description="Whether going over whole photos is worth more than those")

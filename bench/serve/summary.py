@@ -8,16 +8,14 @@ from bench.clinical.counts import PatientResult
 from bench.clinical.mitotic_range import HotspotCount
 from bench.clinical.review import NOT_A_CELL, ShownCell
 from bench.clinical.tally import Tallied
-from bench.core.errors import counted
-from bench.report.count_wording import call_of, settledness
+from bench.report.count_wording import headline, method_of, status_of
 from bench.report.wording import percent
 from bench.scoring.marrow import ENOUGH_CELLS
 from bench.serve.messages import Row, Summary
 
 
 def summary_of(tallied: Tallied, learnt_from: str) -> Summary:
-    patient, status = tallied.result, settledness(tallied.result)
-    status = status[0].upper() + status[1:]
+    patient, status = tallied.result, status_of(tallied.result)
     return Summary(
         counted=patient.counted,
         wanted=ENOUGH_CELLS,
@@ -25,27 +23,19 @@ def summary_of(tallied: Tallied, learnt_from: str) -> Summary:
         warning=patient.warning,
         learnt_from=learnt_from,
         result=msgspec.to_builtins(patient),
-        headline=_headline(patient),
+        headline=headline(patient),
         settled=patient.settled,
         status=status,
         rows=_rows(patient),
-        method=_method(patient),
+        method=method_of(patient),
         review_order=tallied.review_order,
         wants_photos=tallied.wants_photos,
     )
 
 
-def _headline(patient: PatientResult) -> str:
-    if patient.marrow and patient.marrow.share is not None:
-        return f"Plasma cells {percent(patient.marrow.share, patient.marrow.interval)}: {call_of(patient.marrow)}"
-    if patient.differential:
-        return f"Differential of {counted(patient.counted, 'white cell')}"
-    return counted(sum(patient.counts.values()), "cell")
-
-
 def _lines(patient: PatientResult, status: str) -> list[str]:
     if patient.marrow and patient.marrow.share is not None:
-        lines = [_headline(patient)]
+        lines = [headline(patient)]
     elif patient.differential:
         lines = [f"{name} {percent(share.share, share.interval)}" for name, share in patient.differential.items()]
     else:
@@ -71,34 +61,24 @@ def _rows(patient: PatientResult) -> list[Row]:
     return [plasma, *rows.values()]
 
 
-def _method(patient: PatientResult) -> str:
-    if not (patient.marrow or patient.differential):
-        return "The counts are the model's, with any corrections that a person has made."
-    if patient.is_corrected:
-        return "Shares are corrected for the model's mistakes. Their 95% intervals cover those and the sampling."
-    return "Shares are as counted. Their 95% intervals cover the sampling of cells, not the model's mistakes."
-
-
 def hotspot_summary(count: HotspotCount, mitoses: Sequence[ShownCell], learnt_from: str) -> Summary:
-    """Each mitosis is the one cell of a photo, and the least certain come first."""
     answers = [cell.label for cell in mitoses if cell.review]
     rejected = answers.count(NOT_A_CELL)
     now = count.range_after(len(answers) - rejected, rejected)
     score = "no score" if now.score is None else f"score {now.score}"
-    headline = f"Mitotic count {now.count}, {score}"
+    answer = f"Mitotic count {now.count}, {score}"
     doubts = [doubt for doubt in now.doubts if doubt != count.warning]
     status = " ".join(["Not settled.", *doubts]) if now.doubts else "Settled"
     return Summary(
         counted=now.count,
         wanted=0,
-        lines=[headline, status],
+        lines=[answer, status],
         warning=count.warning if count.warning in now.doubts else None,
         learnt_from=learnt_from,
         result=msgspec.to_builtins(now) | {"reviewed": len(answers)},
-        headline=headline,
+        headline=answer,
         settled=not now.doubts,
         status=status,
         rows=[Row(name=name, count=sum(cell.label == name for cell in mitoses)) for name in count.classes],
         method=f"On {count.mm2:.2f} mm² of tissue. Allowing for the model's mistakes, the count is {now}.",
-        review_order=[(at, 0) for at, cell in enumerate(mitoses) if not cell.review],
     )
