@@ -61,8 +61,10 @@ def tap(page, target, **options):
 
 def press(page, selector):
     """By the keyboard, which needs no such pause."""
-    expect(page.locator(selector).first).to_be_enabled()
-    page.locator(selector).first.press("Enter")
+    target = page.locator(selector).first
+    expect(target).to_be_visible()
+    expect(target).to_be_enabled()
+    target.press("Enter")
 
 
 def downloaded(page, button, folder):

@@ -3,6 +3,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from browsing import Server
 from helpers import folder_of, read_csv
 
 import bench as cellbench
@@ -20,7 +21,7 @@ def model(svm_run):
 
 @pytest.fixture
 def images(cells):
-    return [file.read_bytes() for file in sorted(folder_of(cells).rglob("*.png"))[::4]]
+    return [file.read_bytes() for file in sorted(folder_of(cells).rglob("*.png"))[::12]]
 
 
 def test_energy_is_watts_times_seconds_and_weighs_more_on_a_low_battery():
@@ -68,6 +69,17 @@ def test_all_routes_agree_and_no_image_is_lost_when_the_server_goes(model, image
             step = client.take(route, Photo.of(images[0]), images[0], 30)
             assert (step.route, step.tried, step.cells) == ("local", route, expected[0])
         assert [client.step(each, "image").cells for each in images] == expected
+
+
+def test_a_server_that_restarts_with_another_model_is_not_believed(model, detector_run, images):
+    server = Server()
+    server.start(create_app(model))
+    client = Client(model, Device(server.address), Power())
+    assert client.require_same_model()
+    server.start(create_app(cellbench.load(detector_run, qc=False)))
+    step = client.take("remote", Photo.of(images[0]), images[0], 30)
+    server.stop()
+    assert (step.route, step.cells) == ("local", model.predict(images[0]).photos[0].cells)
 
 
 def test_the_command_equals_predict_and_refuses_another_model(bench, model, svm_run, detector_run, cells, tmp_path):

@@ -49,8 +49,8 @@ def app_for(folder, token=None):
     return create_review_app(Corrections(folder / "corrections", open_folder(folder, None)), token)
 
 
-def corrections_in(folder):
-    return read_dataset(settings(f"dataset={folder / 'corrections'}"))
+def corrections_in(folder, *keys):
+    return read_dataset(settings(f"dataset={folder / 'corrections'}", *keys))
 
 
 @contextmanager
@@ -73,7 +73,7 @@ def test_answers_are_saved_through_an_outage_and_come_back(browser, folder, tmp_
         page.goto(f"{server.address}/#token=first-token")
         expect(page.locator("#sample-list b")).to_have_text(["=A", "B"])
         press(page, "#sample-list a >> nth=1")
-        expect(page.locator("#status")).to_contain_text("could not be read")
+        expect(page.locator("#reasons")).to_contain_text("could not be read")
         press(page, "#one-by-one")
         expect(page.locator("#close-up image[href]")).to_be_attached()
         page.keyboard.press("0")
@@ -115,7 +115,7 @@ def test_a_slide_s_mitoses_are_reviewed_and_become_patches(bench, browser, spot_
         press(page, ".confirm")
         expect(page.locator("#status")).to_have_text("Settled")
         expect(page.locator("#headline")).to_have_text("Mitotic count 15, score 3")
-    samples = corrections_in(tmp_path / "out").samples
+    samples = corrections_in(tmp_path / "out", "dataset.tile_mpp=2").samples
     assert (len(samples), samples[0].image.mpp, samples[0].group) == (16, pytest.approx(2), "a.tiff")
     for sample in samples:
         patch = tifffile.imread(sample.image.path)

@@ -117,7 +117,8 @@ class Client:
                 answer = device.exchange("/classify", deadline, json={"features": features.tolist()})
             else:
                 answer = device.exchange("/predict", deadline, files={"file": ("image", content)})
-            if found := _found(answer):
+            # The server may have restarted with another model since it was checked. One of version 0.2.0 names none.
+            if (found := _found(answer)) and found.model in (self._digest, None):
                 served = min(found.seconds, answer.usage.seconds)
                 usage = usage.plus(Usage(sending=answer.usage.seconds - served, waiting=served))
                 cells = [Cell(**cell.model_dump()) for cell in found.cells]

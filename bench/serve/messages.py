@@ -113,7 +113,8 @@ class Summary(BaseModel):
     result: dict[str, Any] = Field(description="A patient, as in the summary.json of `predict`")
     headline: str
     settled: bool
-    status: str = Field(description="Why it is not settled, and what to do")
+    status: str = Field(description="Whether it is settled, and if not, what to do")
+    reasons: str = Field(description="What speaks against it")
     rows: list[Row] = Field(description="Each class's count, and its share where it has one")
     method: str = Field(description="What the intervals cover")
     review_order: list[tuple[int, int]] = Field(

@@ -60,6 +60,9 @@ def create_app(model: CellCounter, token: str | None = None, limits: ServerLimit
     async def queued(work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(workers, work)
 
+    async def answer(find: Callable[[], Found]) -> Found:
+        return (await queued(find)).model_copy(update={"model": info.digest})
+
     @app.get("/health")
     async def health() -> Health:
         """Whether the server is up. It needs no token."""
@@ -74,14 +77,12 @@ def create_app(model: CellCounter, token: str | None = None, limits: ServerLimit
     async def predict(file: UploadFile, preview: bool = False) -> Found:
         """One photo's cells. 413: too large. 415: no image. 503: the queue is full."""
         content = await file.read()
-        found = await queued(lambda: _predict(model, content, limits, preview))
-        found.model = info.digest
-        return found
+        return await answer(lambda: _predict(model, content, limits, preview))
 
     @app.post("/classify")
     async def classify(body: Features) -> Found:
         """A cell's class from features that the client has extracted, where /model says that it takes them."""
-        return await queued(lambda: _classify(model, body.features))
+        return await answer(lambda: _classify(model, body.features))
 
     @app.post("/tally")
     async def tally(body: Counts) -> Summary:

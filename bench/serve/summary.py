@@ -25,7 +25,8 @@ def summary_of(tallied: Tallied, learnt_from: str) -> Summary:
         result=msgspec.to_builtins(patient),
         headline=headline(patient),
         settled=patient.settled,
-        status=status,
+        status=status if patient.settled else f"Not settled: {'; '.join(patient.advice)}.",
+        reasons="" if patient.settled else f"Why: {'; '.join(patient.doubts)}.",
         rows=_rows(patient),
         method=method_of(patient),
         review_order=tallied.review_order,
@@ -67,8 +68,7 @@ def hotspot_summary(count: HotspotCount, mitoses: Sequence[ShownCell], learnt_fr
     now = count.range_after(len(answers) - rejected, rejected)
     score = "no score" if now.score is None else f"score {now.score}"
     answer = f"Mitotic count {now.count}, {score}"
-    doubts = [doubt for doubt in now.doubts if doubt != count.warning]
-    status = " ".join(["Not settled.", *doubts]) if now.doubts else "Settled"
+    status = "Not settled" if now.doubts else "Settled"
     return Summary(
         counted=now.count,
         wanted=0,
@@ -79,6 +79,7 @@ def hotspot_summary(count: HotspotCount, mitoses: Sequence[ShownCell], learnt_fr
         headline=answer,
         settled=not now.doubts,
         status=status,
+        reasons=" ".join(doubt for doubt in now.doubts if doubt != count.warning),
         rows=[Row(name=name, count=sum(cell.label == name for cell in mitoses)) for name in count.classes],
         method=f"On {count.mm2:.2f} mm² of tissue. Allowing for the model's mistakes, the count is {now}.",
     )

@@ -51,12 +51,11 @@ export function askAbout(count, place) {
 /** Keeps its status up to date, and closes it if its cell is gone. */
 export function updateDialog() {
   if (!dialog.open) return;
-  const { count, place, model } = shown, summary = count.summary;
+  const { count, place, model } = shown;
   const photo = count.originals.find(({ id }) => id === place.id);
   if (!photo || photo.model !== model || place.at >= photo.cells.length) return dialog.close();
-  const pending = count.isOutOfReach ? "No server" : "Adding up…";
-  setText(byId("cell-status"), !summary ? pending : summary.settled ? `✓ ${summary.status}` : "Not settled");
-  byId("cell-status").className = summary?.settled ? "settled" : "";
+  const { text, className } = count.verdict;
+  setText(byId("cell-status"), text, className);
   byId("cell-undo").hidden = !count.history.at(-1)?.place;
 }
 

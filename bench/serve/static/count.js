@@ -8,6 +8,12 @@ const ROUND_PER_CLASS = 4;
 
 export const hasShares = (summary) => Boolean(summary?.result.marrow || summary?.result.differential);
 
+/** In a word or two, with the class that colours them. */
+export function verdictOf({ warning, settled, status }) {
+  if (warning) return { text: "Don't rely on it", className: "warning" };
+  return settled ? { text: `✓ ${status}`, className: "settled" } : { text: "Not settled", className: "" };
+}
+
 /** A cell's place is `{id, at}`: its photo's id, and its position there. */
 export class Count {
   model = null;
@@ -78,6 +84,12 @@ export class Count {
   /** Null unless it is of the count as it now stands. */
   get summary() {
     return this.sample.summary?.state === this.state ? this.sample.summary : null;
+  }
+
+  get verdict() {
+    if (!this.photos.length) return { text: "", className: "" };
+    const summary = this.summary;
+    return summary ? verdictOf(summary) : { text: this.isOutOfReach ? "No server" : "Adding up…", className: "" };
   }
 
   report(kind, message) {

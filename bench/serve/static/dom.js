@@ -20,8 +20,9 @@ export function svgElement(tag, attributes, ...children) {
 }
 
 /** Writes only what differs, so that a screen reader doesn't say it again. */
-export function setText(node, text) {
+export function setText(node, text, className = node.className) {
   if (node.textContent !== text) node.textContent = text;
+  node.className = className;
 }
 
 /** Each item is `{look, build}`. A child whose look is unchanged stays, with its picture and its focus. */

@@ -79,8 +79,10 @@ function showAnswer(count) {
   byId("count").ariaBusy = String(isBusy);
   setText(byId("headline"), isEmpty ? "No photos yet" : summary?.headline ?? counted(total, "cell"));
   const status = isBusy && (!summary || summary.settled) ? "Adding up…" : summary?.status ?? NO_RESULT;
-  setText(byId("status"), isEmpty ? "" : status);
-  byId("status").className = current?.settled ? "settled" : "";
+  setText(byId("status"), isEmpty ? "" : status, current?.settled ? "settled" : "");
+  setText(byId("reasons"), summary?.reasons ?? "");
+  const { text, className } = count.verdict;
+  setText(byId("verdict"), text, className); // its tab stays in view when the answer has scrolled away
   showProgress(summary);
   const entry = ([name, number]) => element("span", { style: colourStyle(count.model, name) }, `${name} ${number}`);
   showChildren(byId("legend"), Object.entries(counts).map((look) => ({ look, build: () => entry(look) })));

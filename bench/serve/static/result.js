@@ -19,9 +19,8 @@ function dateOf(sample) {
 
 /** One that every system takes for a file or folder, and that no tool takes for a hidden one. */
 function safeName(text) {
-  return [...text.normalize().replace(/[^\p{L}\p{M}\p{N}_ -]+/gu, "-").replace(/^[- ]+|[- ]+$/g, "")].slice(0, 50).join(
-    "",
-  );
+  const plain = text.normalize().replace(/[^\p{L}\p{M}\p{N}_ -]+/gu, "-").replace(/^[- ]+|[- ]+$/g, "");
+  return [...plain].slice(0, 50).join("");
 }
 
 export const fileStem = (sample) => `${safeName(sample.name) || "unnamed"}_${dateOf(sample)}`;
@@ -83,7 +82,7 @@ function sheetsOf(count) {
     ...summary?.warning ? [["Warning", summary.warning]] : [],
     ["Sample", count.sample.name],
     ["Result", summary?.headline ?? NO_RESULT],
-    ["Status", summary?.status ?? "Not settled"],
+    ["Status", summary?.status ?? "Not settled", summary?.reasons],
     ...factsOf(count),
     ["Note", RESEARCH_ONLY],
     [],

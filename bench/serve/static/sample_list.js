@@ -1,5 +1,6 @@
 // A folder's samples, each with its result as it now stands.
 
+import { verdictOf } from "./count.js";
 import { byId, counted, element } from "./dom.js";
 import { fileName, save, SHARE_HEADINGS, shareColumns } from "./result.js";
 import { spreadsheet } from "./spreadsheet.js";
@@ -19,24 +20,24 @@ export function showSampleList({ folder, corrections, samples }) {
   byId("save-all").onclick = async () => save(await spreadsheet(sheetsOf(samples)), fileName({ name: folder }, "xlsx"));
 }
 
-function item({ name, headline, settled, status, warning, result }, at) {
+function item(sample, at) {
+  const { name, headline, result } = sample, { text, className } = verdictOf(sample);
   const reviewed = result.reviewed ? ` · ${counted(result.reviewed, "cell")} reviewed` : "";
-  const state = warning ? "Don't rely on it" : settled ? status : "Not settled";
   const parts = [
     element("b", {}, name),
     element("span", {}, headline),
-    element("span", { className: warning ? "warning" : settled ? "settled" : "" }, state + reviewed),
+    element("span", { className }, text + reviewed),
   ];
   return element("li", {}, element("a", { href: `#${at + 1}` }, ...parts));
 }
 
 function sheetsOf(samples) {
-  const results = samples.map(({ name, warning, headline, status, result }) => {
-    return [name, warning, headline, status, result.reviewed];
+  const results = samples.map(({ name, warning, headline, status, reasons, result }) => {
+    return [name, warning, headline, status, reasons, result.reviewed];
   });
   const shares = samples.flatMap(({ name, rows }) => rows.map((row) => [name, ...shareColumns(row)]));
   return {
-    Results: [["Sample", "Warning", "Result", "Status", "Cells reviewed"], ...results],
+    Results: [["Sample", "Warning", "Result", "Status", "Reasons", "Cells reviewed"], ...results],
     Classes: [["Sample", ...SHARE_HEADINGS], ...shares],
   };
 }
