@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from bench.core.errors import UserError
 
 if TYPE_CHECKING:
-    from bench.api.functions import Result, audit, combine, compare, load, score, test, train
+    from bench.api.functions import Result, adapt, audit, combine, compare, load, score, test, train
 
-__all__ = ["Result", "UserError", "audit", "combine", "compare", "load", "score", "test", "train"]
+__all__ = ["Result", "UserError", "adapt", "audit", "combine", "compare", "load", "score", "test", "train"]
 __version__ = "0.3.0"
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import tifffile
 
-from bench.config.invocation import compose
+from bench.config.invocation import Invocation
 from bench.core.files import typed
 from bench.data.loading import load_dataset
 from bench.data.settings import DataSource
@@ -20,7 +20,7 @@ DENSE_AT, DENSE_MM2, DENSE_MITOSES = (0.68, 0.37), 1.0, 60
 
 
 def dataset(name, root):
-    config = compose("audit", [f"dataset={name}", f"data_root={root}"]).config
+    config = Invocation("audit", [f"dataset={name}", f"data_root={root}"]).composed.config
     return load_dataset(typed(config, DataSource))
 
 

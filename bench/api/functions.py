@@ -138,6 +138,27 @@ def combine(runs: Iterable[PathLike] | PathLike | None = None, **keys: Any) -> R
     return _call("combine", jobs.combine, {"runs": None if runs is None else _listed(runs), **keys})
 
 
+def adapt(run: PathLike, **keys: Any) -> Result:
+    """Fit a finished run of any kind to a few labels from your own lab.
+
+    Args:
+        run: A run's folder, the result that made it, or a ready model such as `zoo:blood`. It stays as it is.
+        **keys: `dataset`, which is required, and any of `folds`, `metric`, `seed`, `trust` and `out`.
+
+    Returns:
+        A run like any other, but with no test score. `metrics["val"]` is its cross-validation, and
+        `metrics["adaptation"]` has the scores before, and whether the model was changed.
+
+    Raises:
+        UserError: If nobody has confirmed any label, or the labels have a class that the run lacks.
+
+    Example:
+        >>> ours = bench.adapt("zoo:blood", dataset="counts/corrections")
+        >>> bench.load(ours).predict("photos/")
+    """
+    return _call("adapt", jobs.adapt, {"run": run, **keys})
+
+
 def audit(**keys: Any) -> Result:
     """Check a dataset for unreadable images, faulty labels, and copies or patients that cross its splits.
 

@@ -73,13 +73,14 @@ def combine(invocation: Invocation) -> Result:
 
 
 def adapt(invocation: Invocation) -> Result:
-    from bench.config.training import adapting_settings
-    from bench.runs.folder import RunFolder
+    from bench.report.adapt_page import adaptation_document
+    from bench.runs.adaptation import read_adaptation
     from bench.workflows import adapt
 
-    settings = invocation.settings(adapt.AdaptSettings)
-    metrics = adapt.adapt(settings, adapting_settings(invocation), invocation.command_line)
-    return Result.of_scores(settings.out, metrics, RunFolder(settings.out).read_spec().name)
+    run = adapt.adapt(invocation.settings(adapt.AdaptSettings), invocation.command_line)
+    metrics, adaptation = run.read_metrics(), read_adaptation(run)
+    stored = metrics.as_stored() | {"adaptation": to_plain(adaptation)}
+    return Result(invocation.out, stored, adaptation_document(metrics, adaptation))
 
 
 def score(invocation: Invocation) -> Result:

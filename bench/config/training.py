@@ -23,6 +23,7 @@ _FOR_THE_DETECTOR = {
     "train_also",
     "dataset@train_also",
 }
+_OF_PREPROCESSING = {"image_size", "cell_size", "frame_cell", "correct_lamp", "normalise_stain", "tiles.overlap"}
 
 
 def training_settings(invocation: Invocation) -> ModelSettings:
@@ -38,7 +39,7 @@ def training_configs(invocation: Invocation) -> dict[str, Config]:
     config, recipe = invocation.composed.config, recipe_choice(invocation)
     if "detector" not in config.get("model", {}):
         final = invocation.with_overrides([*recipe, *invocation.overrides]) if recipe else invocation
-        return {"": _without_paper(final.composed.config) | {"out": invocation.out}}
+        return {"": _finished(final) | {"out": invocation.out}}
     model = typed(config["model"], CascadeModel)
     for_both = [override for override in invocation.overrides if _top_key(override) != "model"]
     not_shared = _FOR_THE_DETECTOR | {"pretrained"} if isinstance(config["pretrained"], str) else _FOR_THE_DETECTOR
@@ -65,7 +66,7 @@ def recipe_choice(invocation: Invocation) -> list[str]:
 
 def _stage(invocation: Invocation, model: str, keys: Config, overrides: Sequence[str]) -> Config:
     layers = [f"model={model}", f"+cascade_stage={_as_config('cascade_stage', keys)}"]
-    config = _without_paper(invocation.with_overrides([*layers, *overrides]).composed.config)
+    config = _finished(invocation.with_overrides([*layers, *overrides]))
     if "family" not in config["model"]:
         raise UserError(f"A cascade's stage cannot be {model}. Choose a detector and a classifier.")
     # An experiment or a paper may have set the cascade's own keys.
@@ -87,5 +88,12 @@ def _top_key(override: str) -> str:
     return re.split("[.=]", override.lstrip("+~"))[0]
 
 
-def _without_paper(config: Config) -> Config:
-    return {key: value for key, value in config.items() if key != "paper"}
+def _finished(invocation: Invocation) -> Config:
+    """With no `paper`, and with nothing under `trainer.gentle` that would replace what was typed."""
+    config = {key: value for key, value in invocation.composed.config.items() if key != "paper"}
+    if not isinstance(gentle := config["trainer"].get("gentle"), dict):
+        return config
+    keys = {override.lstrip("+").partition("=")[0] for override in invocation.overrides}
+    keys |= {"trainer.keeps_preprocessing"} if keys & _OF_PREPROCESSING else set()
+    untyped = {key: value for key, value in gentle.items() if f"trainer.{key}" not in keys}
+    return config | {"trainer": config["trainer"] | {"gentle": untyped}}

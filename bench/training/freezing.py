@@ -9,6 +9,10 @@ from zoo.base import Model
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 
 
+def norm_parameters(model: Model) -> list[nn.Parameter]:
+    return [value for layer in model.modules() if isinstance(layer, BATCH_NORMS) for value in layer.parameters()]
+
+
 def parameters_to_freeze(model: Model, settings: TrainerSettings) -> list[nn.Parameter]:
     if not model.pretraining.source and not settings.freeze_after:  # they would stay random
         return []
@@ -16,7 +20,8 @@ def parameters_to_freeze(model: Model, settings: TrainerSettings) -> list[nn.Par
     if settings.freeze and not stages:
         raise UserError("trainer.freeze needs a backbone of timm's or YOLO's. Use trainer.freeze=0.")
     frozen = stages if settings.freeze == "all" else stages[: settings.freeze]
-    return [parameter for stage in frozen for parameter in stage]
+    norms = norm_parameters(model) if settings.freeze_norms else []
+    return [parameter for stage in (*frozen, norms) for parameter in stage]
 
 
 def freeze(model: Model, parameters: list[nn.Parameter]) -> None:

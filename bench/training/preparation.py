@@ -12,12 +12,13 @@ from bench.core.dataset import SPLITS, Dataset, Task, class_counts
 from bench.core.errors import UserError, some
 from bench.core.model import Limits, ModelSpec, Preprocessing, Pretraining
 from bench.core.parallel import evenly
-from bench.core.roles import Roles
+from bench.core.roles import Roles, roles_by_class
 from bench.imaging.batching import Preprocessor
 from bench.imaging.stain import fit_lamp, fit_target
 from bench.inference.engines.torch_backend import read_weights
 from bench.runs.folder import RunFolder
 from bench.training import sizing
+from bench.training.fine_tuning import kept_spec, parent_network
 from bench.training.settings import TrainSettings
 from zoo.base import Model
 from zoo.registry import build, family_class
@@ -69,6 +70,9 @@ def check_trainable(dataset: Dataset, needed: Sequence[str] = SPLITS) -> list[st
 
 def choose_geometry(settings: TrainSettings, dataset: Dataset) -> Geometry:
     train, tile_mpp = dataset.split("train"), settings.dataset.resolution.tile_mpp
+    if kept := kept_spec(settings, dataset):
+        densest = max(len(sample.class_indices) for sample in train) if kept.kind == "whole_image" else 0
+        return Geometry(kept.preprocessing, None, max(kept.limits.max_detections, 4 * densest))
     if dataset.task == "classification":
         are_leukocytes = bool(Roles(dataset.classes, dataset.roles).leukocytes)
         is_framed = are_leukocytes if settings.frame_cell is None else settings.frame_cell
@@ -101,8 +105,11 @@ def make_model(settings: TrainSettings, dataset: Dataset, geometry: Geometry) ->
     arguments = family.sized_arguments(arguments, geometry.preprocessing.image_size)
     if geometry.cell_sizes is not None:
         arguments = family.complete_arguments(arguments, geometry.cell_sizes)
+    kept = kept_spec(settings, dataset)
+    if kept and not family.runs_its_arguments:  # with what the parent's data settled, such as its anchors
+        arguments = kept.arguments | {key: value for key, value in arguments.items() if value is not None}
     torch.manual_seed(settings.seed)
-    if parent := settings.parent_run():
+    if parent := parent_network(settings, dataset) or settings.parent_run():
         model = build(family, len(dataset.classes), False, arguments)
         _start_from(parent, model, settings.model["name"])
     else:
@@ -118,10 +125,10 @@ def make_model(settings: TrainSettings, dataset: Dataset, geometry: Geometry) ->
         arguments=arguments,
         task=dataset.task,
         classes=dataset.classes,
-        preprocessing=_with_colour_correction(preprocessing, settings, dataset),
+        preprocessing=preprocessing if kept else _with_colour_correction(preprocessing, settings, dataset),
         limits=Limits(settings.protocol.score_floor, most_detections),
         pretraining=model.pretraining,
-        roles=dataset.roles,
+        roles=roles_by_class(dataset.classes, kept.roles if kept else {}) | dataset.roles,
     )
 
 

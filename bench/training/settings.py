@@ -56,6 +56,8 @@ class TrainerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cuda_graphs: bool
     devices: Count
     workers: Annotated[int, msgspec.Meta(ge=0)] | None
+    freeze_norms: bool = False
+    gentle: dict[str, Any] | None = None
 
 
 class TileSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -129,10 +131,24 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
             del settings["trainer"][key]
         for key in ("out", "data_root", "download", "logger", "dataset", "fold", "deployable", "tiles"):
             del settings[key]
+        if not isinstance(self.pretrained, str):
+            del settings["trainer"]["gentle"]
         settings["train_also"] = self.train_also and self.train_also.name
         if mpp := self.dataset.resolution.tile_mpp:
             settings["tiles"] = to_plain(self.tiles) | {"mpp": mpp}
         return settings
+
+
+class TuningSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How `adapt` tunes one network."""
+
+    steps: Count
+    batch_size: Count
+    lr: NonNegative
+    freeze: Annotated[int, msgspec.Meta(ge=0)]
+    parent_share: Share
+    augment: AugmentSettings
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 
 
 class CascadeModel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

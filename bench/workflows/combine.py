@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -21,10 +22,10 @@ from bench.runs.folder import RunFolder, finished_runs
 from bench.runs.labels import labels_of, source_of
 from bench.runs.record import Training
 from bench.runs.specs import ensemble_spec
+from bench.scoring.error_rates import as_counted
 from bench.scoring.metrics import Metrics
 from bench.scoring.scorer import Evaluation, evaluate
 from bench.workflows.publish import Origin, publish, write_errors
-from bench.scoring.error_rates import as_counted
 
 Members = Mapping[str, RunFolder]  # by the names of their folders in the new run
 
@@ -56,7 +57,7 @@ def combine(settings: CombineSettings, command: str = "") -> Metrics:
             say(f"{run.path} is already finished; nothing was changed.")
             return run.read_metrics()
         for name, member in members.items():
-            _copy_model(member, RunFolder(run.path / name))
+            copy_model(member, RunFolder(run.path / name))
         write_json(run.spec, spec)
         dataset, predictions, evaluation = _scored(run, members, settings)
         if evaluation.metrics.test:
@@ -101,12 +102,16 @@ def _members_and_spec(settings: CombineSettings) -> tuple[Members, ModelSpec]:
     return members, ensemble_spec({name: run.read_spec() for name, run in members.items()})
 
 
-def _copy_model(source: RunFolder, target: RunFolder) -> None:
+def copy_file(source: Path, target: Path) -> None:
+    with replacing(target) as partial:
+        shutil.copyfile(source, partial)
+
+
+def copy_model(source: RunFolder, target: RunFolder) -> None:
     for file in source.model_files():
-        with replacing(target.path / file.name) as partial:
-            shutil.copyfile(file, partial)
+        copy_file(file, target.path / file.name)
     for member in source.members():
-        _copy_model(member, RunFolder(target.path / member.path.name))
+        copy_model(member, RunFolder(target.path / member.path.name))
 
 
 def _scored(

@@ -81,7 +81,12 @@ def _test_images(dataset: Dataset, settings: TestSettings, trained: RunFolder) -
     if not known:
         return dataset
     dataset = marked_as_leaked(dataset, known)
-    if not whole and trained.read_spec().kind != "ensemble":  # folds have learnt from a given test split too
+    # Folds and `adapt` learn from a given test split too.
+    if (
+        not whole
+        and trained.read_spec().kind != "ensemble"
+        and "adapted" not in trained.read_record().training.settings
+    ):
         return dataset.noting(f"Leak: the run has learnt from {counted(len(known), 'test image')}: {some(known)}.")
     unseen = [sample for sample in dataset.samples if not sample.leaked]
     if not unseen:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.core.dataset import SPLITS, Dataset
 from bench.core.errors import counted, say, some
-from bench.core.files import replacing, write_json
+from bench.core.files import replacing, to_plain, write_json
 from bench.core.model import ModelSpec
 from bench.core.names import flatten
 from bench.core.predictions import Predictions
@@ -21,9 +21,11 @@ from bench.inference.pipelines.base import Pipeline
 from bench.report.gallery import Captioned, example_pictures
 from bench.runs.folder import RunFolder
 from bench.runs.record import Training
+from bench.scoring.error_rates import as_counted
 from bench.scoring.metrics import Metrics
-from bench.scoring.scorer import Evaluation, evaluate
+from bench.scoring.scorer import Evaluation, evaluate, validation_scores
 from bench.training.core_sharing import restoring_threads
+from bench.training.fine_tuning import in_parents_order, kept_spec, made_gentle, parent_network
 from bench.training.hardware import device_of
 from bench.training.loop import Fitted, fit
 from bench.training.optimise import optimiser_of
@@ -35,7 +37,6 @@ from bench.workflows.deploy import make_deployable
 from bench.workflows.further_data import with_further_training
 from bench.workflows.identity import training_identity
 from bench.workflows.publish import Origin, publish, write_errors
-from bench.scoring.error_rates import as_counted
 from zoo.base import Classifier, FittedClassifier, Model
 
 _EXPLAINED_PER_CLASS = 3
@@ -57,7 +58,8 @@ def train(
             say(f"{run.path} is already finished; nothing was changed.")
             return run.read_metrics()
         with restoring_threads(), tracking(settings, run) as logger:
-            evaluation = _train(settings, with_inherited_leaks(dataset, settings), run, command, logger, out_of_fold)
+            dataset = in_parents_order(with_inherited_leaks(dataset, settings), settings)
+            evaluation = _train(made_gentle(settings, dataset), dataset, run, command, logger, out_of_fold)
             if logger:
                 _log_results(logger, evaluation)
         return evaluation.metrics
@@ -99,15 +101,21 @@ def _train(
         f"{spec.name} at {spec.preprocessing.image_size} px on {describe_device(device)}. "
         f"Pretrained on: {spec.pretraining}."
     )
-    if device == "cuda" and not settings.trainer.max_epochs and settings.trainer.steps < _THOROUGH_STEPS:
+    if settings.trainer.gentle:
+        say(f"Fine-tuning gently, at trainer.lr={settings.trainer.lr:g}. trainer.gentle=null trains as usual.")
+    elif device == "cuda" and not settings.trainer.max_epochs and settings.trainer.steps < _THOROUGH_STEPS:
         say("This recipe is short, to suit a CPU. With this GPU, experiment=thorough trains for the best score.")
     say(f"{'Resuming' if run.last_checkpoint.exists() else 'Writing to'} out={run.path}")
     if spec.kind != "own_scale":  # an unreadable image is named now, not after the training
         Preprocessor(spec.preprocessing, spec.task).cache.fill(sample.image for sample in dataset.samples)
 
-    fitted = fit(model, spec, learnt, settings, run, logger)
+    to_beat = _parents_score(spec, learnt, settings)
+    fitted, best = fit(model, spec, learnt, settings, run, logger), run.best_checkpoint
+    if to_beat > fitted.history.best_score and (parent := parent_network(settings, dataset)):
+        best, fitted.history.best_epoch, fitted.history.best_predictions = parent.weights, 0, None
+        dataset = dataset.noting("On validation no epoch matched the run that it starts from, so it keeps its weights.")
     with replacing(run.weights) as partial:
-        shutil.copyfile(run.best_checkpoint, partial)
+        shutil.copyfile(best, partial)
     write_json(run.spec, spec)
     pipeline = Loader(trust=True, device=device, keeps_features=True).load(run)
     raw = {"val": out_of_fold or _validation_predictions(pipeline, dataset, fitted)}
@@ -126,6 +134,16 @@ def _train(
     galleries, history = _segmentations(model, spec, dataset), fitted.history.rows
     publish(run, origin, dataset, predictions, evaluation, history, galleries, explain=pipeline.heat_map)
     return evaluation
+
+
+def _parents_score(spec: ModelSpec, dataset: Dataset, settings: TrainSettings) -> float:
+    """On validation, where the model is still its parent to the last weight; else −1."""
+    parent, kept, samples = parent_network(settings, dataset), kept_spec(settings, dataset), dataset.validation()
+    if not (parent and kept and samples and to_plain(kept.arguments) == to_plain(spec.arguments)):
+        return -1
+    found = Loader(trust=True, device=device_of(settings.trainer), keeps_features=True).load(parent).predict(samples)
+    metric = settings.ranking_metric(spec.task)
+    return round(validation_scores(samples, found, settings.protocol, metric)[metric], 3)
 
 
 def _validation_predictions(pipeline: Pipeline, dataset: Dataset, fitted: Fitted) -> Predictions:

@@ -23,3 +23,11 @@ precision: auto # the fastest that the hardware does natively; or 32-true, bf16-
 cuda_graphs: false # compile the step with torch.compile: on one GPU, for YOLO and the timm classifiers
 devices: 1 # processes that share each batch: GPUs, or parts of the CPU
 workers: null # none on a CPU, up to 8 with a GPU
+freeze_norms: false # BatchNorm keeps its statistics and scales
+gentle: # in place of the above, unless typed, where `pretrained` is a run of this model and these classes; or null
+  optimizer: adamw
+  lr: 0.0002
+  weight_decay: 0.0
+  start_scale: 1.0
+  freeze_norms: true
+  keeps_preprocessing: true # the run's image size, framing and colour correction

@@ -88,7 +88,7 @@ def two_stage_spec(
     if (first.task, second.task) != ("detection", "classification"):
         raise UserError(f"Two stages need a detector and a classifier; {detector.path} and {classifier.path} are not.")
     renamed = _renamed_classes(first, second, renamed_class)
-    margin = _margin_of(classifier) if margin is None else margin
+    margin = margin_of(classifier) if margin is None else margin
     if renamed:
         # A white cell counts once it is found, however unsure its name is.
         arguments, thresholds = TwoStageArguments(0, margin, 0, renamed), naming_thresholds(first, second, renamed)
@@ -123,6 +123,15 @@ def naming_thresholds(detector: ModelSpec, classifier: ModelSpec, renamed: Seque
     return Thresholds(found.pooled, dict.fromkeys(classifier.classes, float(found.of(renamed).min())) | kept)
 
 
+def named_classes(run: RunFolder) -> list[str]:
+    """Those of a two-stage run's classes that its classifier gives."""
+    spec = run.read_spec()
+    if not (renamed := spec.arguments.get("renamed") if spec.kind == "two_stage" else None):
+        return []
+    is_new = positions_in(run.members()[0].read_spec().classes, spec.classes) < 0
+    return [name for name, new in zip(spec.classes, is_new, strict=True) if new or name in renamed]
+
+
 def _renamed_classes(first: ModelSpec, second: ModelSpec, given: str | None) -> tuple[str, ...]:
     if given:
         return (class_named(first.classes, given, "leukocyte_class"),)
@@ -144,7 +153,7 @@ def _is_among(name: str, classes: Sequence[str]) -> bool:
     return loose(name) in map(loose, classes)
 
 
-def _margin_of(classifier: RunFolder) -> float:
+def margin_of(classifier: RunFolder) -> float:
     """A cell is cut out as the classifier's training images framed theirs."""
     if classifier.read_spec().preprocessing.frames_cell:
         return _FRAMED_MARGIN
