@@ -1,6 +1,5 @@
 """RetinaNet, Faster R-CNN and FCOS from torchvision: light forms on timm backbones, and the standard ones."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -41,7 +40,7 @@ class _MixedPrecision(nn.Module):
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         with torch.autocast(images.device.type, self.dtype, enabled=self.dtype is not None):
             maps = self.body(images.contiguous(memory_format=torch.channels_last))
-        return OrderedDict((name, level.float()) for name, level in maps.items())
+        return {name: level.float() for name, level in maps.items()}
 
 
 class _FeaturePyramid(nn.Module):
@@ -52,7 +51,7 @@ class _FeaturePyramid(nn.Module):
         self.out_channels = width
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        return self.pyramid(OrderedDict((str(level), features) for level, features in enumerate(self.body(images))))
+        return self.pyramid({str(level): features for level, features in enumerate(self.body(images))})
 
 
 class _TorchvisionDetector(Detector):

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import platformdirs
@@ -20,8 +20,6 @@ import yaml
 from bs4 import UnicodeDammit
 
 from bench.core.errors import UserError
-
-T = TypeVar("T")
 
 MAX_FILE_BYTES = 2**30
 RECORDS_FOLDER = ".cellbench"  # in an `out`: which files are a command's own
@@ -68,11 +66,11 @@ def to_plain(value: object) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_as_stored))
 
 
-def from_plain(plain: object, kind: type[T]) -> T:
+def from_plain[T](plain: object, kind: type[T]) -> T:
     return msgspec.convert(plain, kind, dec_hook=_from_stored)
 
 
-def typed(config: object, kind: type[T]) -> T:
+def typed[T](config: object, kind: type[T]) -> T:
     """The user's settings."""
     try:
         return from_plain(config, kind)
@@ -130,7 +128,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return content
 
 
-def decode_json(text: str, kind: type[T], path: Path, expected: str) -> T:
+def decode_json[T](text: str, kind: type[T], path: Path, expected: str) -> T:
     try:
         return msgspec.json.decode(text, type=kind, strict=False, dec_hook=_from_stored)
     except (msgspec.ValidationError, RecursionError) as error:
@@ -156,7 +154,7 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-def decode_stored(text: str, kind: type[T], path: Path, expected: str) -> T:
+def decode_stored[T](text: str, kind: type[T], path: Path, expected: str) -> T:
     """One of our own JSON files; `kind.FORMAT` is the newest version that this release knows."""
     version = decode_json(text, _Versioned, path, expected).format
     if version > kind.FORMAT:  # type: ignore[attr-defined]
@@ -164,7 +162,7 @@ def decode_stored(text: str, kind: type[T], path: Path, expected: str) -> T:
     return decode_json(text, kind, path, expected)
 
 
-def read_stored(path: Path, kind: type[T], expected: str) -> T:
+def read_stored[T](path: Path, kind: type[T], expected: str) -> T:
     return decode_stored(read_text(path), kind, path, expected)
 
 

@@ -4,10 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _MOST_THREADS = 8  # each may hold a whole decoded photo
 
@@ -20,12 +16,12 @@ def thread_count() -> int:
     return min(_MOST_THREADS, core_count())
 
 
-def evenly(items: Sequence[T], count: int) -> list[T]:
+def evenly[T](items: Sequence[T], count: int) -> list[T]:
     """At most `count` of them, spread over all."""
     return [items[at * len(items) // count] for at in range(count)] if len(items) > count else list(items)
 
 
-def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> Iterator[R]:
+def in_threads[T, R](work: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> Iterator[R]:
     """Like `map`. Unlike an executor's, it runs only a little ahead of its reader."""
     threads = threads or thread_count()
     pool, waiting = ThreadPoolExecutor(threads), deque[Future[R]]()

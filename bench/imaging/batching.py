@@ -1,5 +1,6 @@
 """Pictures to a model's input. Padding goes right and below, so that coordinates stay as they are."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -107,7 +108,7 @@ class Preprocessor:
 
     def padded(self, size: tuple[int, ...]) -> tuple[int, int]:
         step = self.settings.pad_to
-        return -(-size[0] // step) * step, -(-size[1] // step) * step
+        return math.ceil(size[0] / step) * step, math.ceil(size[1] / step) * step
 
 
 def stack(pictures: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What microscope software puts in a TIFF: further pages, deep samples, and a resolution in one of three places."""
 
+import html
 import io
 import logging
 import re
@@ -75,7 +76,7 @@ def _pictures(tiff: Any) -> int:
 def _mpp(tiff: Any) -> float | None:
     if stated := re.search(r'PhysicalSizeX="([\d.eE+-]+)"', tiff.ome_metadata or ""):
         unit = re.search(r'PhysicalSizeXUnit="([^"]+)"', tiff.ome_metadata)
-        name = unit[1].replace("&#181;", "µ") if unit else "µm"
+        name = html.unescape(unit[1]) if unit else "µm"
         return plausible_mpp(float(stated[1]) * _MICRONS_PER_NAMED_UNIT.get(name, 0))
     tags = tiff.pages.first.tags
     pixels, units = tags.valueof("XResolution", (0, 1))

@@ -1,6 +1,7 @@
 """A run's model as one ONNX graph, from 8-bit pixels to boxes or probabilities, checked against torch."""
 
 import io
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -85,15 +86,14 @@ def export(run: RunFolder, spec: ModelSpec, trust: bool, target: Path, pictures:
 
 def _traced(model: Model, spec: ModelSpec) -> bytes:
     step, file = max(32, spec.preprocessing.pad_to), io.BytesIO()
-    side = -(-spec.preprocessing.image_size // step) * step
+    side = math.ceil(spec.preprocessing.image_size / step) * step
     example = torch.randint(256, (1, side, side, 3), dtype=torch.uint8, generator=torch.Generator())
     if spec.task == "detection":
         axes = {"pixels": {1: "height", 2: "width"}} | {name: {0: "found"} for name in ("boxes", "scores", "classes")}
     else:
         axes = {"pixels": {0: "images", 1: "height", 2: "width"}, "probabilities": {0: "images"}}
     try:
-        with warnings.catch_warnings(), torch.no_grad():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
             torch.onnx.export(
                 _Graph(model, spec).eval(),
                 (example,),

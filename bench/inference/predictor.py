@@ -1,5 +1,6 @@
 """One network between pictures and predictions: for validation and the test, and for photos, slides and uploads."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
@@ -61,15 +62,15 @@ class Predictor(Pipeline):
             raise UserError("The model's output is not finite. Train with a lower trainer.lr.")
         return [outputs[at] for at in range(len(pictures))]
 
-    def batched(self, sizes: Sequence[tuple[int, int]]) -> Iterator[tuple[tuple[int, int], list[int]]]:
+    def batched(self, sizes: Sequence[tuple[int, int]]) -> Iterator[tuple[tuple[int, int], Sequence[int]]]:
         """Only images of one padded size share a batch, so that no result depends on its neighbours."""
         by_size = defaultdict(list)
         for at, size in enumerate(sizes):
             by_size[size].append(at)
         for size, alike in by_size.items():
             length = max(1, self.backend.pixels_per_batch // (size[0] * size[1]))
-            for start in range(0, len(alike), length):
-                yield size, alike[start : start + length]
+            for batch in itertools.batched(alike, length):
+                yield size, batch
 
 
 def restored(found: Prediction, seen: Prepared) -> Prediction:

@@ -38,8 +38,7 @@ def require_kernels() -> None:
 
 
 def _has_kernels() -> bool:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         major, minor = torch.cuda.get_device_capability()
     built = [int(number) for number in re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))]
     return not built or min(built) <= 10 * major + minor

@@ -4,7 +4,7 @@ import hashlib
 import os
 import sys
 import threading
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -68,7 +68,7 @@ class OpenVinoBackend:
             "ENABLE_CPU_PINNING": False,
         }
         self._shapes: set[tuple[int, ...]] = set()
-        self._compiled = lru_cache(None)(self._compile)
+        self._compiled = cache(self._compile)
 
     @staticmethod
     def of_file(path: Path, digest: str, callers: int, bf16: bool = False) -> "OpenVinoBackend | None":

@@ -1,6 +1,7 @@
 """A detector or classifier that sees each image at once."""
 
 from collections.abc import Sequence
+from itertools import batched
 from typing import Any
 
 import cv2
@@ -34,9 +35,8 @@ class WholeImage(Predictor):
 
     def classify(self, photo: Photo, regions: Sequence[Region]) -> np.ndarray:
         rows: list[Any] = []
-        for start in range(0, len(regions), _CROPS_AT_A_TIME):
-            crops = self.preprocessor.of_cells(photo, regions[start : start + _CROPS_AT_A_TIME])
-            rows += map(rounded, self.run(crops))
+        for some_regions in batched(regions, _CROPS_AT_A_TIME):
+            rows += map(rounded, self.run(self.preprocessor.of_cells(photo, some_regions)))
         return np.array(rows).reshape(len(regions), len(self.spec.classes))
 
     def heat_map(self, sample: Sample, called: str, true: str) -> tuple[np.ndarray, np.ndarray] | None:
