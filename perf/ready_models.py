@@ -13,9 +13,8 @@ import numpy as np
 from suite import PEERS, Suite, compared, measure
 
 import bench
-from bench.core.geometry import centres
+from bench.core.geometry import centres, long_sides
 from bench.imaging.photo import Photo
-from bench.imaging.scale import long_sides
 
 KINDS = ("white_cell", "red_cell", "platelet")  # the roles of TXL-PBC's classes
 RED_CELL_WIDTHS = (16, 24, 48, 100, 200, 400)
@@ -65,7 +64,9 @@ def main(root, out, run="zoo:blood"):
 
     labs = sorted({sample.domain for sample in test})
     made = [eyepiece_photo([it for it in test if it.domain == lab], np.random.default_rng(0)) for lab in labs]
-    encoded = [cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes() for pixels, _ in made]
+    encoded = [
+        cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes() for pixels, _ in made
+    ]
     show("Eyepiece", model, encoded, [k for _, classes in made for k in classes])
     for count in (10, 100):
         for at in range(count):

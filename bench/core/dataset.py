@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from bench.core.files import digest_of
+from bench.core.geometry import region_size
 from bench.core.roles import Role
 
 Task = Literal["detection", "classification"]
@@ -83,9 +84,7 @@ class Sample:
 
     @property
     def size(self) -> tuple[int, int]:
-        if region := self.image.region:
-            return region[2] - region[0], region[3] - region[1]
-        return self.image.size
+        return region_size(self.image.extent)
 
     @property
     def boxes(self) -> Boxes:

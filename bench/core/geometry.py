@@ -1,5 +1,7 @@
 """Boxes as x1, y1, x2, y2 in the last axis. Everything broadcasts."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -22,9 +24,22 @@ def centres(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
+def long_sides(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+
+
+def region_size(region: Sequence[int]) -> tuple[int, int]:
+    return region[2] - region[0], region[3] - region[1]
+
+
+def magnification(boxes: np.ndarray, classes: np.ndarray, usual_sizes: Sequence[float]) -> float:
+    """How many times their classes' usual sizes these cells have. An image's edge seldom cuts both sides of a box."""
+    return float(np.median(long_sides(boxes) / np.take(usual_sizes, classes)))
+
+
 def squares_around(boxes: np.ndarray, size: tuple[int, int], margin: float) -> list[tuple[int, int, int, int]]:
     """Whole pixels, with `margin` of each box's long side all round. At the image's edge a square moves inwards."""
-    side = np.ceil((boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True) * (1 + 2 * margin))
+    side = np.ceil(long_sides(boxes)[:, None] * (1 + 2 * margin))
     start = np.maximum(0, np.minimum(np.round((boxes[:, :2] + boxes[:, 2:] - side) / 2), size - side))
     return list(map(tuple, np.hstack([start, np.minimum(start + side, size)]).astype(int).tolist()))
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.core.dataset import ImageRef, Task
+from bench.core.geometry import region_size
 from bench.core.model import Preprocessing
 from bench.imaging.cache import ImageCache
 from bench.imaging.decode import Region, resize, scaled_size
@@ -28,8 +29,8 @@ class Prepared(NamedTuple):
     @property
     def scale(self) -> np.ndarray:
         """From the image's pixels to these, for the four coordinates of a box."""
-        x1, y1, x2, y2 = self.region
-        return np.tile([self.pixels.shape[1] / (x2 - x1), self.pixels.shape[0] / (y2 - y1)], 2)
+        width, height = region_size(self.region)
+        return np.tile([self.pixels.shape[1] / width, self.pixels.shape[0] / height], 2)
 
     @property
     def origin(self) -> np.ndarray:
@@ -38,7 +39,7 @@ class Prepared(NamedTuple):
 
 def filled_share(field: Region, aspect: float) -> float:
     """How much of a frame's long side a field takes up, once it is fitted into a frame of this aspect."""
-    width, height = field[2] - field[0], field[3] - field[1]
+    width, height = region_size(field)
     return min(1.0, max(width, height) / min(width, height) / aspect)
 
 
@@ -62,8 +63,7 @@ class Preprocessor:
         """By way of the disk cache."""
         if field := self._field_of(ref):
             return self._fitted(field, self.cache[replace(ref, region=field)])
-        x1, y1, x2, y2 = ref.extent
-        return self.prepare(self.cache[ref], (0, 0, x2 - x1, y2 - y1))
+        return self.prepare(self.cache[ref], (0, 0, *region_size(ref.extent)))
 
     def of_photo(self, photo: Photo) -> Prepared:
         side = self.settings.image_size
@@ -110,9 +110,10 @@ class Preprocessor:
         step = self.settings.pad_to
         return math.ceil(size[0] / step) * step, math.ceil(size[1] / step) * step
 
-
-def stack(pictures: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:
-    batch = np.full((len(pictures), size[1], size[0], 3), PAD_COLOUR, np.uint8)
-    for slot, pixels in zip(batch, pictures, strict=True):
-        slot[: pixels.shape[0], : pixels.shape[1]] = pixels
-    return batch
+    def stacked(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
+        """One batch, padded to hold the widest and the tallest of them."""
+        width, height = self.padded(np.max([pixels.shape[1::-1] for pixels in pictures], axis=0))
+        batch = np.full((len(pictures), height, width, 3), PAD_COLOUR, np.uint8)
+        for slot, pixels in zip(batch, pictures, strict=True):
+            slot[: pixels.shape[0], : pixels.shape[1]] = pixels
+        return batch

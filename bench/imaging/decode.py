@@ -14,12 +14,12 @@ from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from bench.core.dataset import ImageRef
 from bench.core.errors import UserError
+from bench.core.geometry import region_size
 from bench.imaging import tiff
 
 MAX_PIXELS = 250_000_000  # above a 200-megapixel phone photo
 _HUGE_PIXELS = 64_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "HEIF", "GIF", "AVIF", "TIFF")
-_QUARTER_TURNS = (5, 6, 7, 8)
 _WHITE_LEVELS = (1, 255, 1023, 4095, 16383, 65535)
 
 Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS applies in its place
@@ -98,7 +98,7 @@ def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def scale_for(regions: Sequence[Region], long_side: int) -> float:
-    return min(1.0, long_side / min(max(x2 - x1, y2 - y1) for x1, y1, x2, y2 in regions))
+    return min(1.0, long_side / min(max(region_size(region)) for region in regions))
 
 
 def cut(whole: np.ndarray, size: tuple[int, int], regions: Sequence[Region], long_side: int) -> list[np.ndarray]:
@@ -133,7 +133,7 @@ def _explained(path: Path) -> Iterator[None]:
 
 def _size(image: Image.Image, shown: bool) -> tuple[int, int]:
     # Asking a PNG with no EXIF in its header would decode it.
-    turned = shown and "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+    turned = shown and "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in tiff.QUARTER_TURNS
     return (image.height, image.width) if turned else image.size
 
 

@@ -19,7 +19,7 @@ def segment(pixels: np.ndarray) -> Cell:
     """The one leukocyte that an image is centred on."""
     unit = max(pixels.shape[:2]) / 100
     smooth = cv2.GaussianBlur(pixels, (0, 0), 0.6 * unit)
-    nucleus = _central(_cleaned(stained_darkest(smooth), unit), unit)
+    nucleus = central_nucleus(smooth)
     distance = cv2.distanceTransform((~nucleus).astype(np.uint8), cv2.DIST_L2, 3)
     sampled = _sample(smooth)
     background = np.median(sampled[sampled[:, 1] >= np.percentile(sampled[:, 1], 90)], axis=0)
@@ -29,7 +29,7 @@ def segment(pixels: np.ndarray) -> Cell:
 
 
 def central_nucleus(pixels: np.ndarray) -> np.ndarray:
-    """As `segment` finds it, for a picture that is small enough to need no smoothing."""
+    """In a picture that is smoothed, or small enough to need no smoothing."""
     unit = max(pixels.shape[:2]) / 100
     return _central(_cleaned(stained_darkest(pixels), unit), unit)
 

@@ -10,6 +10,7 @@ import openslide
 from PIL import Image
 
 from bench.core.errors import UserError
+from bench.core.geometry import region_size
 from bench.core.parallel import in_threads
 from bench.imaging.decode import Region, resize, scaled_size
 from bench.imaging.tiff import plausible_mpp, read_header
@@ -55,17 +56,13 @@ class Slide:
         if max(extent) <= 2 * _MOST_READ_SIDE:
             return resize(self._read((x1, y1), level, extent), size)
         # A slide with no pyramid is read piece by piece.
-        pixels, step = (
-            np.empty((size[1], size[0], 3), np.uint8),
-            np.array([(x2 - x1) / size[0], (y2 - y1) / size[1]] * 2),
-        )
+        pixels = np.empty((size[1], size[0], 3), np.uint8)
+        step = np.array([(x2 - x1) / size[0], (y2 - y1) / size[1]] * 2)
         pieces = [tile.region for tile in tile_grid(size, max(1, _MOST_READ_SIDE * size[0] // extent[0]), 0, False)]
 
         def fill(piece: Region) -> None:
-            a, b, c, d = (np.array(piece) * step + (x1, y1, x1, y1)).round().astype(int).tolist()
-            pixels[piece[1] : piece[3], piece[0] : piece[2]] = self.read(
-                (a, b, c, d), (piece[2] - piece[0], piece[3] - piece[1])
-            )
+            on_slide = (np.array(piece) * step + (x1, y1, x1, y1)).round().astype(int).tolist()
+            pixels[piece[1] : piece[3], piece[0] : piece[2]] = self.read(tuple(on_slide), region_size(piece))
 
         list(in_threads(fill, pieces))
         return pixels

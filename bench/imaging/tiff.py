@@ -15,7 +15,7 @@ _MICRONS_PER_TAG_UNIT = {2: 25_400, 3: 10_000}  # inch and centimetre
 _MICRONS_PER_NAMED_UNIT = {"nm": 1e-3, "um": 1, "µm": 1, "μm": 1, "\\u00b5m": 1, "micron": 1, "microns": 1, "mm": 1e3}
 _COARSEST_MPP = 10  # beyond this, the tag is a screen's or a printer's
 _PREVIEW_SHARE = 0.3  # of the first page's area; a smaller page is a thumbnail or a pyramid's level
-_QUARTER_TURNS = (5, 6, 7, 8)
+QUARTER_TURNS = (5, 6, 7, 8)  # values of the orientation tag, which EXIF shares
 
 
 class TiffHeader(NamedTuple):
@@ -39,7 +39,7 @@ def read_header(path: Path, content: bytes | None = None) -> TiffHeader | None:
             with _opened(file) as tiff:
                 first = tiff.pages.first
                 size = first.imagewidth, first.imagelength
-                turned = first.tags.valueof("Orientation") in _QUARTER_TURNS
+                turned = first.tags.valueof("Orientation") in QUARTER_TURNS
                 return TiffHeader(size[::-1] if turned else size, first.bitspersample, _pictures(tiff), _mpp(tiff))
         except (IndexError, KeyError, TypeError, struct.error) as error:
             raise ValueError("its TIFF header is damaged") from error

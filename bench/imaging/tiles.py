@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.core.geometry import area, centres, contains, intersection
+from bench.core.geometry import area, centres, contains, intersection, long_sides
 from bench.core.predictions import Detections
 from bench.imaging.decode import Region
 
@@ -61,8 +61,8 @@ def merge_seams(per_tile: Sequence[Detections]) -> Detections:
         return found
     from scipy.spatial import cKDTree
 
-    sides = (found.xyxy[:, 2:] - found.xyxy[:, :2]).max(axis=1)
-    pairs = cKDTree(centres(found.xyxy)).query_pairs(np.percentile(sides, 95) / 2, p=np.inf, output_type="ndarray")
+    reach = np.percentile(long_sides(found.xyxy), 95) / 2
+    pairs = cKDTree(centres(found.xyxy)).query_pairs(reach, p=np.inf, output_type="ndarray")
     first, second = pairs[np.argsort(pairs[:, 0], kind="stable")].T
     a, b = found.xyxy[first], found.xyxy[second]
     same = (tile[first] != tile[second]) & (found.classes[first] == found.classes[second])

@@ -12,7 +12,7 @@ from bench.core.errors import UserError
 from bench.core.geometry import centres
 from bench.core.model import ModelSpec
 from bench.core.predictions import Detections, Prediction, Predictions, rounded
-from bench.imaging.batching import Prepared, Preprocessor, stack
+from bench.imaging.batching import Prepared, Preprocessor
 from bench.inference.pipelines.base import Pipeline, Stage
 from bench.runs.folder import RunFolder
 
@@ -56,21 +56,20 @@ class Predictor(Pipeline):
     def run(self, pictures: Sequence[np.ndarray]) -> list[Any]:
         """Prepared pictures to predictions in their own pixels."""
         outputs: dict[int, Prediction] = {}
-        for size, batch in self.batched([self.preprocessor.padded(pixels.shape[1::-1]) for pixels in pictures]):
-            outputs.update(zip(batch, self.backend(stack([pictures[at] for at in batch], size)), strict=True))
+        for batch in self.batched([self.preprocessor.padded(pixels.shape[1::-1]) for pixels in pictures]):
+            found = self.backend(self.preprocessor.stacked([pictures[at] for at in batch]))
+            outputs.update(zip(batch, found, strict=True))
         if not all(map(_is_finite, outputs.values())):
             raise UserError("The model's output is not finite. Train with a lower trainer.lr.")
         return [outputs[at] for at in range(len(pictures))]
 
-    def batched(self, sizes: Sequence[tuple[int, int]]) -> Iterator[tuple[tuple[int, int], Sequence[int]]]:
+    def batched(self, sizes: Sequence[tuple[int, int]]) -> Iterator[Sequence[int]]:
         """Only images of one padded size share a batch, so that no result depends on its neighbours."""
         by_size = defaultdict(list)
         for at, size in enumerate(sizes):
             by_size[size].append(at)
-        for size, alike in by_size.items():
-            length = max(1, self.backend.pixels_per_batch // (size[0] * size[1]))
-            for batch in itertools.batched(alike, length):
-                yield size, batch
+        for (width, height), alike in by_size.items():
+            yield from itertools.batched(alike, max(1, self.backend.pixels_per_batch // (width * height)))
 
 
 def restored(found: Prediction, seen: Prepared) -> Prediction:

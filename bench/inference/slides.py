@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from bench.core.geometry import centres
+from bench.core.geometry import centres, region_size
 from bench.core.model import Tiling
 from bench.core.parallel import in_threads
 from bench.core.predictions import Detections
@@ -45,8 +45,8 @@ def keep_tumour(slide: Slide, area: SearchedArea, gate: Gate, log: Log) -> None:
         return bool(np.asarray(gate.classifier.find(photo))[gate.tumour] >= gate.threshold)
 
     def rejected(block: Tile) -> Rows:
-        x, y, right, bottom = block.region
-        grid = tile_grid((right - x, bottom - y), patch, 0, whole_tiles=False)
+        x, y = block.region[:2]
+        grid = tile_grid(region_size(block.region), patch, 0, whole_tiles=False)
         patches = [np.add(tile.region, (x, y, x, y)).tolist() for tile in grid]
         return [region for region in patches if area.touches(region) and not is_tumour(*region[:2])]
 
@@ -68,8 +68,8 @@ def detect(
         return x1, y1, x2, y2
 
     def found_in(block: Tile) -> Rows:
-        x, y, right, bottom = block.region
-        pixels = slide.read(on_slide(block.region), (right - x, bottom - y))
+        x, y = block.region[:2]
+        pixels = slide.read(on_slide(block.region), region_size(block.region))
         is_nucleus = pixels[::4, ::4, 0] < _PALEST_NUCLEUS
 
         def is_searched(tile: Region) -> bool:

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from bench.core.dataset import Boxes, Sample
+from bench.core.geometry import magnification
 from bench.core.model import Preprocessing, Tiling
 from bench.imaging.batching import PAD_COLOUR
 from bench.imaging.decode import resize
-from bench.imaging.scale import magnification
 from bench.training.augment import Augmenter, Picture, cut_boxes
 from bench.training.loader import Batches, BatchKey
 

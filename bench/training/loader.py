@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from bench.core.dataset import Boxes, Sample
 from bench.core.model import Preprocessing, Targets
-from bench.imaging.batching import Prepared, Preprocessor, stack
+from bench.imaging.batching import Prepared, Preprocessor
 from bench.imaging.decode import resize, scaled_size
 from bench.training.augment import Augmenter, Picture, mosaic
 from bench.training.balance import drawn
@@ -89,8 +89,7 @@ class Batches(Dataset[Batch]):
 
     def __getitem__(self, key: BatchKey) -> Batch:
         pictures = [self._augmented(item, key) for item in key.items]
-        sizes = [self.preprocessor.padded(pixels.shape[1::-1]) for pixels, _ in pictures]
-        images = torch.from_numpy(stack([pixels for pixels, _ in pictures], tuple(np.max(sizes, axis=0))))
+        images = torch.from_numpy(self.preprocessor.stacked([pixels for pixels, _ in pictures]))
         if not self.has_boxes:
             return images, torch.tensor([self.samples[index].label for index in key.items])
         length = max(1, *(len(cells) for _, cells in pictures))

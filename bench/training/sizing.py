@@ -9,11 +9,11 @@ import numpy as np
 
 from bench.core.dataset import Dataset, Sample
 from bench.core.errors import UserError
+from bench.core.geometry import long_sides
 from bench.core.model import Tiling
 from bench.imaging.batching import filled_share
 from bench.imaging.cache import ImageCache
 from bench.imaging.eyepiece import field_region
-from bench.imaging.scale import long_sides
 from bench.imaging.signature import THUMBNAIL
 from bench.training.settings import TrainerSettings
 

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from bench.core.dataset import Sample
-from bench.core.geometry import area, squares_around
+from bench.core.geometry import area, magnification, region_size, squares_around
 from bench.core.predictions import Detections, Prediction
 from bench.imaging.batching import Prepared
 from bench.imaging.decode import MAX_PIXELS, Region
 from bench.imaging.eyepiece import field_region
 from bench.imaging.photo import Photo
-from bench.imaging.scale import magnification
 from bench.inference.pipelines.base import SlidePart
 from bench.inference.pipelines.tiled import Tiled
 
@@ -52,7 +51,7 @@ class OwnScale(Tiled):
 
     def _probed_scale(self, photo: Photo, field: Region) -> float:
         """From the whole field to ever smaller parts of its middle, until the cells are plain to see."""
-        side = float(min(field[2] - field[0], field[3] - field[1]))
+        side = float(min(region_size(field)))
         middle, best_cover, best_scale = np.reshape(field, (2, 2)).mean(axis=0), 0.0, _PROBE_SIDE / side
         while True:
             square = squares_around(np.hstack([middle - side / 2, middle + side / 2])[None], photo.size, 0)[0]
@@ -74,7 +73,7 @@ class OwnScale(Tiled):
         return 1 / magnification(found.xyxy, found.classes, self.spec.preprocessing.cell_sizes)
 
     def _picture(self, photo: Photo, field: Region, scale: float) -> Prepared:
-        width, height = field[2] - field[0], field[3] - field[1]
+        width, height = region_size(field)
         scale = min(scale, _MOST_ENLARGED, math.sqrt(MAX_PIXELS / (width * height)))
         pixels = photo.crops([field], max(_PROBE_SIDE // 8, round(scale * max(width, height))))[0]
         return self.preprocessor.prepare(pixels, field)

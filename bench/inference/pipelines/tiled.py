@@ -1,11 +1,13 @@
 """A detector that goes over an image tile by tile, at a set resolution."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from bench.core.dataset import Sample
+from bench.core.geometry import region_size
 from bench.core.model import Tiling
 from bench.core.predictions import Detections, Prediction
 from bench.imaging.batching import Prepared
@@ -62,4 +64,4 @@ class Tiled(Predictor):
 
 
 def _pixels(pieces: Sequence[Tile]) -> int:
-    return sum((x2 - x1) * (y2 - y1) for (x1, y1, x2, y2), _ in pieces)
+    return sum(math.prod(region_size(piece.region)) for piece in pieces)

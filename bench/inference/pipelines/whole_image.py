@@ -10,7 +10,6 @@ import numpy as np
 from bench.core.dataset import Sample
 from bench.core.names import positions_in
 from bench.core.predictions import Prediction, rounded
-from bench.imaging.batching import stack
 from bench.imaging.decode import Region
 from bench.imaging.photo import Photo
 from bench.inference.pipelines.base import SlidePart
@@ -22,7 +21,7 @@ _CROPS_AT_A_TIME = 256
 class WholeImage(Predictor):
     def batches(self, samples: Sequence[Sample]) -> list[list[Sample]]:
         sizes = [self.preprocessor.input_size(sample.size) for sample in samples]
-        return [[samples[at] for at in batch] for _, batch in self.batched(sizes)]
+        return [[samples[at] for at in batch] for batch in self.batched(sizes)]
 
     def predict_batch(self, samples: Sequence[Sample]) -> dict[str, Prediction]:
         pictures = [self.preprocessor.of_file(sample.image) for sample in samples]
@@ -44,7 +43,7 @@ class WholeImage(Predictor):
         if min(labels) < 0 or not hasattr(backend, "heat_map"):
             return None
         pixels = self.preprocessor.of_file(sample.image).pixels
-        batch = stack([pixels], self.preprocessor.padded(pixels.shape[1::-1]))
+        batch = self.preprocessor.stacked([pixels])
         heat = backend.heat_map(batch, *labels)
         if heat is None:
             return None
@@ -56,8 +55,7 @@ class WholeImage(Predictor):
 
     def features(self, photo: Photo) -> np.ndarray:
         backend: Any = self.backend
-        pixels = self.preprocessor.of_photo(photo).pixels
-        return backend.features(stack([pixels], self.preprocessor.padded(pixels.shape[1::-1])))[0]
+        return backend.features(self.preprocessor.stacked([self.preprocessor.of_photo(photo).pixels]))[0]
 
     def features_of(self, samples: Sequence[Sample]) -> np.ndarray:
         """A row for each of a dataset's images. It takes the torch engine."""
@@ -66,7 +64,7 @@ class WholeImage(Predictor):
         rows: dict[str, np.ndarray] = {}
         for batch in self.batches(samples):
             pictures = [self.preprocessor.of_file(sample.image).pixels for sample in batch]
-            found = backend.features(stack(pictures, self.preprocessor.input_size(batch[0].size)))
+            found = backend.features(self.preprocessor.stacked(pictures))
             rows.update(zip((sample.id for sample in batch), found, strict=True))
         return np.stack([rows[sample.id] for sample in samples])
 
