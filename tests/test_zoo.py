@@ -12,13 +12,17 @@ from torchvision import models
 
 from bench.config.paths import CONF
 from bench.core.errors import UserError
-from bench.core.model import Limits, Targets
+from bench.core.model import Limits, ModelSpec, Preprocessing, Targets
 from bench.core.predictions import Predictions
-from bench.inference.engines.torch_backend import read_weights
+from bench.imaging.photo import Photo
+from bench.inference.engines.torch_backend import TorchBackend, read_weights
 from bench.inference.loading import Loader
+from bench.inference.pipelines.whole_image import WholeImage
 from bench.runs.folder import RunFolder
 from bench.training.metric import ScorerMetric
 from bench.training.preparation import model_family
+from zoo.backbones import TimmNetwork
+from zoo.base import FittedClassifier
 from zoo.pyramids import TimmPyramid
 from zoo.shallow import Linear, NaiveBayes, SvmEnsemble
 from zoo.timm_classifier import TimmClassifier
@@ -225,3 +229,23 @@ def test_loading_a_run_executes_nothing_of_its_authors(bench, detector_run, smea
     write(run / "config.yaml", "!!python/object/apply:os.mkdir [ran]")
     write(run / "model.json", read_json(run / "model.json") | change)
     assert message in bench("test", f"run={run}", *smears, fails=True)
+
+
+def test_a_users_own_fitted_classifier_needs_no_head():
+    class NearestMean(FittedClassifier):
+        def __init__(self):
+            super().__init__()
+            self.backbone = TimmNetwork("test_resnet", False, num_classes=0)
+
+        def features(self, images):
+            return self.backbone(images)
+
+        def forward(self, images):
+            return -torch.cdist(self.features(images), torch.eye(2, self.backbone.network.num_features))
+
+    spec = ModelSpec(
+        name="mine", task="classification", classes=("a", "b"), preprocessing=Preprocessing(32), limits=Limits(0, 1)
+    )
+    pipeline = WholeImage(spec, TorchBackend(NearestMean(), spec, torch.device("cpu"), keeps_features=True))
+    assert pipeline.find(Photo.of(np.zeros((32, 32, 3), np.uint8))).sum() == pytest.approx(1, abs=1e-4)
+    assert not pipeline.splits_at_features  # so `serve` offers no route for features

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from bench.core.errors import UserError
+from bench.core.files import to_plain
 
 _HUB_PREFIX = re.compile(r"hf[-_]hub:")
 _FETCHES_OR_READS = re.compile(r"pretrained|checkpoint|cache_dir|model_name")
@@ -66,4 +67,4 @@ def with_hub_config(arguments: dict[str, Any]) -> dict[str, Any]:
         ) from error
     known = {"hub": repository, "mean": config.get("mean"), "std": config.get("std"), "options": options | spec.options}
     whole = msgspec.structs.replace(spec, name=architecture, licence=spec.licence or config.get("license"), **known)
-    return arguments | {"backbone": msgspec.json.decode(msgspec.json.encode(whole))}
+    return arguments | {"backbone": to_plain(whole)}

@@ -1,6 +1,5 @@
 """A reconstruction of the leukocyte paper's classifier and its two baselines; docs/models.md lists our choices."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -8,16 +7,16 @@ import torch
 from torch import Tensor
 
 from bench.core.errors import UserError
+from bench.core.parallel import in_threads
 from bench.imaging.batching import PAD_COLOUR
 from bench.imaging.features import cell_features
 from bench.imaging.nuclei import outlined, segment
-from zoo.base import FittedClassifier
-from zoo.shallow import Linear, NaiveBayes, SvmEnsemble
+from zoo.shallow import Linear, NaiveBayes, ShallowClassifier, SvmEnsemble
 
 _CLASSIFIERS = {"svm": SvmEnsemble, "naive_bayes": NaiveBayes, "linear": Linear}
 
 
-class HandcraftedFeatures(FittedClassifier):
+class HandcraftedFeatures(ShallowClassifier):
     pad_to = 1
     exportable = False
 
@@ -29,15 +28,8 @@ class HandcraftedFeatures(FittedClassifier):
 
     def features(self, images: Tensor) -> Tensor:
         pictures = map(_unpadded, images.mul(255).round().byte().permute(0, 2, 3, 1).cpu().numpy())
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            rows = list(pool.map(lambda pixels: list(cell_features(pixels, segment(pixels)).values()), pictures))
-        return torch.tensor(rows, device=images.device)
-
-    def fit(self, features: np.ndarray, labels: np.ndarray) -> None:
-        self.head.fit(features, labels)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.features(images))
+        named = in_threads(lambda pixels: cell_features(pixels, segment(pixels)), pictures, torch.get_num_threads())
+        return torch.tensor([list(features.values()) for features in named], device=images.device)
 
     def explain(self, pixels: np.ndarray) -> np.ndarray:
         return outlined(pixels, segment(pixels))

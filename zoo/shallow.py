@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from zoo.base import FittedClassifier
+
 _UNSEEN = -1e4  # the logit of a class with no training cells
 
 
@@ -46,6 +48,18 @@ class Shallow(nn.Module):
 
     def _logits(self, features: Tensor) -> Tensor:
         raise NotImplementedError
+
+
+class ShallowClassifier(FittedClassifier):
+    """Its `head` needs only the features, so those can be cached, or extracted on another machine."""
+
+    head: Shallow
+
+    def fit(self, features: np.ndarray, labels: np.ndarray) -> None:
+        self.head.fit(features, labels)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.features(images))
 
 
 class Linear(Shallow):

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from zoo.backbones import TimmNetwork, fixed_size_of
-from zoo.base import Classifier, FittedClassifier
+from zoo.base import Classifier
 from zoo.hub import BackboneSpec, with_hub_config
-from zoo.shallow import Linear
+from zoo.shallow import Linear, ShallowClassifier
 
 
 class _Tapped(nn.Module):
@@ -26,8 +25,13 @@ class _Tapped(nn.Module):
 
 
 class _OnTimm(Classifier):
-    backbone: TimmNetwork
     head: Any
+
+    def __init__(self, backbone: Any, pretrained: bool | str, input_size: int | None) -> None:
+        super().__init__()
+        self.backbone = TimmNetwork(backbone, pretrained, input_size, num_classes=0)
+        self.pad_to = input_size or self.pad_to
+        self.pretraining = self.backbone.pretraining
 
     def explained_layer(self) -> tuple[nn.Module, nn.Module]:
         """After a transformer's last attention, the patches no longer matter to its class token."""
@@ -53,14 +57,11 @@ class TimmClassifier(_OnTimm):
         label_smoothing: float = 0.0,
         input_size: int | None = None,
     ) -> None:
-        super().__init__()
-        self.backbone = TimmNetwork(backbone, pretrained, input_size, num_classes=0)
-        self.pad_to = input_size or self.pad_to
+        super().__init__(backbone, pretrained, input_size)
         network = self.backbone.network
         self.head = nn.Linear(getattr(network, "head_hidden_size", network.num_features), num_classes)  # type: ignore[arg-type]
         nn.init.normal_(self.head.weight, std=0.001)  # a loud new head would wreck the pretrained features
         self.label_smoothing = label_smoothing
-        self.pretraining = self.backbone.pretraining
 
     def features(self, images: Tensor) -> Tensor:
         return self.backbone(images)
@@ -69,22 +70,14 @@ class TimmClassifier(_OnTimm):
         return self.head(self.features(images))
 
 
-class LinearProbe(_OnTimm, FittedClassifier):
+class LinearProbe(_OnTimm, ShallowClassifier):
     def __init__(
         self, num_classes: int, pretrained: bool | str, backbone: Any, c: float, input_size: int | None = None
     ) -> None:
-        super().__init__()
-        self.backbone = TimmNetwork(backbone, pretrained, input_size, num_classes=0).requires_grad_(False)
-        self.pad_to = input_size or self.pad_to
+        super().__init__(backbone, pretrained, input_size)
+        self.backbone.requires_grad_(False)
         self.head = Linear(num_classes, c)
-        self.pretraining = self.backbone.pretraining
 
     @torch.no_grad()
     def features(self, images: Tensor) -> Tensor:
         return self.backbone.eval()(images)
-
-    def fit(self, features: np.ndarray, labels: np.ndarray) -> None:
-        self.head.fit(features, labels)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.features(images))

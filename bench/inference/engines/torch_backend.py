@@ -19,8 +19,9 @@ from bench.inference.engines.feature_cache import FeatureCache
 from bench.inference.engines.heat_maps import heat_map
 from bench.inference.engines.model_input import as_input, as_output
 from bench.runs.folder import RunFolder
-from zoo.base import Classifier, Detector, FittedClassifier, Model
+from zoo.base import Classifier, Detector, Model
 from zoo.registry import build, family_class
+from zoo.shallow import ShallowClassifier
 
 # One call at a time, whatever the model: torch spreads each over the cores, and its precision is set for all threads.
 _TURN = threading.RLock()
@@ -49,8 +50,8 @@ class TorchBackend:
     def __init__(self, model: Model, spec: ModelSpec, device: torch.device, keeps_features: bool = False) -> None:
         self.model, self.spec, self.device = model, spec, device
         self.pixels_per_batch = 2**23 if device.type == "cuda" else 2**19
-        self.splits_at_features = isinstance(model, FittedClassifier)
-        self._cache = FeatureCache(model) if keeps_features and isinstance(model, FittedClassifier) else None
+        self.splits_at_features = isinstance(model, ShallowClassifier)
+        self._cache = FeatureCache(model) if keeps_features and isinstance(model, ShallowClassifier) else None
 
     def __call__(self, batch: np.ndarray) -> list[Prediction]:
         model = self.model.eval()
