@@ -9,6 +9,8 @@ import pytest
 from helpers import QUICK, REPOSITORY, make_cell_folders, read_json, settings, write
 
 import zoo
+from bench.config.invocation import Invocation
+from bench.config.overrides import for_hydra
 from bench.config.paths import CONF
 
 CHOICES = [f"{file.parent.name}={file.stem}" for file in sorted(CONF.glob("*/[!_]*.yaml"))]
@@ -38,6 +40,8 @@ def test_help_and_list_import_nothing_heavy(command):
 def test_paths_work_as_typed(name):
     typed = settings(f"out={name}", f"dataset.path=/data/{name}")
     assert (typed.out, typed.dataset.path) == (name, f"/data/{name}")
+    review = Invocation("review", for_hydra(["source=count", f"originals=/data/{name}"]))
+    assert review.composed.config["originals"] == f"/data/{name}"
 
 
 @pytest.mark.parametrize(

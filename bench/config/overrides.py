@@ -14,7 +14,7 @@ _PATHS = {
     "out", "data_root", "run", "predictions", "val_predictions", "truth", "val_truth", "pretrained", "boards", "board",
     "site", "runs", "against.path", "dataset.path", "dataset.metadata", "dataset.split_file", "model.config",
     "source", "references", "classifier", "tumour", "region", "detector", "dataset.images", "train_also.path",
-    "dataset.sources",
+    "dataset.sources", "originals", "model.checkpoint",
 }  # fmt: skip
 _TEXTS = {"name", "title", "command", "licence", "pretraining", "hardware", "dataset.pattern", "dataset.domain"}
 _TEXTS |= {"server", "token", "host", "tumour_class", "plasma_class", "leukocyte_class", "region_class"}
