@@ -123,7 +123,8 @@ class TimmNetwork(nn.Module):
         if isinstance(pretrained, str):
             self.pretraining = Pretraining(spec.data or "unknown data", Path(pretrained).name, spec.licence)
         elif pretrained:
-            source, licence = spec.hub or config.get("hf_hub_id") or spec.name, spec.licence or config.get("license")
+            source = spec.hub or config.get("hf_hub_id") or spec.name
+            licence = spec.licence or config.get("license")
             self.pretraining = Pretraining(spec.data or _data_of(config.get("tag")), source, licence)
 
     def parameter_stages(self) -> list[list[nn.Parameter]]:

@@ -38,5 +38,8 @@ class HandcraftedFeatures(ShallowClassifier):
 def _unpadded(pixels: np.ndarray) -> np.ndarray:
     """A training batch pads its smaller images, and that grey would be taken for stain."""
     is_picture = pixels != PAD_COLOUR
-    height, width = (len(np.trim_zeros(is_picture.any(axis=axes), "b")) or None for axes in ((1, 2), (0, 2)))
+    if not is_picture.any():
+        return np.ascontiguousarray(pixels)
+    height = len(np.trim_zeros(is_picture.any(axis=(1, 2)), "b"))
+    width = len(np.trim_zeros(is_picture.any(axis=(0, 2)), "b"))
     return np.ascontiguousarray(pixels[:height, :width])

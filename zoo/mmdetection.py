@@ -75,9 +75,8 @@ class MMDetector(Detector):
         return {name.replace("loss_", ""): term for name, term in terms.items() if "loss" in name and name != "loss"}
 
     def predict(self, images: Tensor, limits: Limits) -> list[Found]:
-        most = min(
-            limits.max_detections, getattr(self.detector, "num_queries", limits.max_detections)
-        )  # DETR has no more
+        queries = getattr(self.detector, "num_queries", limits.max_detections)  # DETR can return no more
+        most = min(limits.max_detections, queries)
         for module in self.detector.modules():
             if (settings := getattr(module, "test_cfg", None)) is not None and "RPN" not in type(module).__name__:
                 settings.update(score_thr=limits.score_floor, max_per_img=most)
@@ -96,8 +95,8 @@ class MMDetector(Detector):
             )
         source = pretrained if isinstance(pretrained, str) else str(url)
         with fetching(source):
-            file = Path(source)
-            if pretrained is True and not (file := cache_root() / "weights" / file.name).exists():
+            file = cache_root() / "weights" / Path(source).name if pretrained is True else Path(source)
+            if pretrained is True and not file.exists():
                 file.parent.mkdir(parents=True, exist_ok=True)
                 torch.hub.download_url_to_file(source, str(file))
             stored = read_pickled(file, "mmengine.", "builtins.getattr", "__builtin__.getattr")

@@ -123,7 +123,8 @@ class SvmEnsemble(Shallow):
         pairs = list(combinations(range(labels.max() + 1), 2))
         count = max(1, round(self.feature_share * features.shape[1]))
         metrics = np.zeros((self.members, features.shape[1]))
-        weights, offsets = np.zeros((self.members, len(features), len(pairs))), np.zeros((self.members, len(pairs)))
+        weights = np.zeros((self.members, len(features), len(pairs)))
+        offsets = np.zeros((self.members, len(pairs)))
         for member in range(self.members):
             columns = torch.randperm(features.shape[1])[:count].numpy()
             metrics[member, columns] = self.gamma / count

@@ -105,9 +105,8 @@ class _Anchored(_TorchvisionDetector):
         anchor_ratios: list[float],
     ) -> None:
         pyramid = _FeaturePyramid(backbone, pretrained, width)
-        super().__init__(
-            self._around(pyramid, _anchors(anchor_sizes, anchor_ratios), num_classes), pyramid.body.pretraining
-        )
+        detector = self._around(pyramid, _anchors(anchor_sizes, anchor_ratios), num_classes)
+        super().__init__(detector, pyramid.body.pretraining)
 
     @staticmethod
     def _around(pyramid: _FeaturePyramid, anchors: anchor_utils.AnchorGenerator, num_classes: int) -> nn.Module:
@@ -185,7 +184,7 @@ class Standard(_TorchvisionDetector):
         known = models.list_models(models.detection, include="*resnet50_fpn*", exclude=["mask*", "keypoint*"])
         if architecture not in known:
             raise UserError(f"model.architecture={architecture} is not one of {', '.join(known)}.")
-        outputs = num_classes + architecture.startswith("fasterrcnn")
+        outputs = num_classes + 1 if architecture.startswith("fasterrcnn") else num_classes  # and the background
         detector = models.get_model(architecture, weights=None, weights_backbone=None, num_classes=outputs)
         source = f"torchvision/{architecture}" if pretrained is True else Path(str(pretrained)).name
         super().__init__(detector, Pretraining("COCO", source, "BSD-3-Clause") if pretrained else Pretraining())

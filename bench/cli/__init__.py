@@ -1,1 +1,1 @@
-"""One small module per command; the only code that composes configs."""
+"""One small module per command: its `job` takes the settings, calls, and prints."""

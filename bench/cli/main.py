@@ -75,7 +75,7 @@ def run(arguments: list[str]) -> int:
             from bench.cli import search
             from bench.cli.launch import launch
 
-            if command in ("train", "search") and (command == "search" or search.is_search(rest)):
+            if command == "search" or (command == "train" and search.is_search(rest)):
                 launch("train", search.as_sweep(rest), search.job)
             else:
                 launch(command, rest, module.job)

@@ -9,6 +9,7 @@ from bench.reproduce.papers import Paper, reproduce
 
 
 def job(invocation: Invocation) -> None:
-    paper, settings = typed(invocation.composed.config["paper"], Paper), training_settings(invocation)
+    paper = typed(invocation.composed.config["paper"], Paper)
+    settings = training_settings(invocation)
     with resumable(settings.out):
         show_report(reproduce(paper, settings, invocation.command_line), settings.out)

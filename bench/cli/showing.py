@@ -19,9 +19,8 @@ def show_run(result: Result, invocation: Invocation) -> Row:
     """Returns its row in a sweep's table."""
     show_report(result.document, result.path)
     metric, test = ranked_by(result, invocation), result.metrics["test"] or {}
-    return validation_row(result, metric) | {
-        name: test.get(name) for name in (metric, *HEADLINE[result.metrics["task"]])
-    }
+    test_scores = {name: test.get(name) for name in (metric, *HEADLINE[result.metrics["task"]])}
+    return validation_row(result, metric) | test_scores
 
 
 def ranked_by(result: Result, invocation: Invocation) -> str:

@@ -92,7 +92,8 @@ def file_digest(path: Path) -> str:
 def read_bytes(path: Path) -> bytes:
     """A label, prediction or settings file, unpacked if its name ends in .gz."""
     try:
-        content = path.read_bytes() if (size := path.stat().st_size) <= MAX_FILE_BYTES else b""
+        size = path.stat().st_size
+        content = path.read_bytes() if size <= MAX_FILE_BYTES else b""
         if path.suffix == ".gz":
             content = zlib.decompressobj(_GZIP).decompress(content, MAX_FILE_BYTES + 1)
     except (OSError, zlib.error) as error:

@@ -46,9 +46,9 @@ def squares_around(boxes: np.ndarray, size: tuple[int, int], margin: float) -> l
 
 def turned(boxes: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     """The upright boxes around these, once each is rotated about its centre."""
-    cos, sin = np.abs(np.cos(np.radians(degrees)))[:, None], np.abs(np.sin(np.radians(degrees)))[:, None]
+    angles = np.radians(degrees)[:, None]
     halves = (boxes[:, 2:] - boxes[:, :2]) / 2
-    reach = halves * cos + halves[:, ::-1] * sin
+    reach = halves * np.abs(np.cos(angles)) + halves[:, ::-1] * np.abs(np.sin(angles))
     return np.hstack([centres(boxes) - reach, centres(boxes) + reach]).round(6)
 
 

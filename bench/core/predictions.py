@@ -104,20 +104,19 @@ class Predictions:
             named = {"file": list(self.images), "class": np.array(self.classes)[calls], "score": scores}
             return pandas.DataFrame(named).join(table.add_prefix("p_"))
         per_image = self.detections(list(self.images))
-        found, files = (
-            Detections.joined(per_image),
-            np.repeat(list(self.images), [len(one.scores) for one in per_image]),
-        )
+        found = Detections.joined(per_image)
+        files = np.repeat(list(self.images), [len(image.scores) for image in per_image])
         columns = {"file": files, "class": np.array(self.classes)[found.classes], "score": found.scores}
         return pandas.DataFrame(columns | dict(zip(("x1", "y1", "x2", "y2"), found.xyxy.T, strict=True)))
 
     def save(self, path: Path) -> None:
-        images = [
-            _Image(name, found.xyxy.tolist(), found.scores.tolist(), found.classes.tolist(), _listed(found.stages))
-            if isinstance(found, Detections)
-            else _Image(name, probabilities=found.tolist(), called=self.calls.get(name))
-            for name, found in self.images.items()
-        ]
+        images = []
+        for name, found in self.images.items():
+            if isinstance(found, Detections):
+                stages = [] if found.stages is None else found.stages.tolist()
+                images.append(_Image(name, found.xyxy.tolist(), found.scores.tolist(), found.classes.tolist(), stages))
+            else:
+                images.append(_Image(name, probabilities=found.tolist(), called=self.calls.get(name)))
         write_json(path, _File(_File.FORMAT if self.calls else 1, self.task, self.classes, images), indent=-1)
 
     @staticmethod
@@ -125,7 +124,8 @@ class Predictions:
         stored = decode_stored(text or read_text(path), _File, path, "a cellbench predictions file")
         images: dict[str, Prediction] = {}
         for image in stored.images:
-            if fault := "is listed twice" if image.id in images else _fault(image, stored):
+            fault = "is listed twice" if image.id in images else _fault(image, stored)
+            if fault:
                 raise UserError(f"{path}: image {image.id} {fault}. Write the predictions again.")
             found = Detections.of(image.boxes, image.scores, image.classes)
             found = found._replace(stages=np.array(image.stages)) if image.stages else found
@@ -150,10 +150,6 @@ class _File(msgspec.Struct):
     task: Task
     classes: tuple[str, ...]
     images: list[_Image]
-
-
-def _listed(values: np.ndarray | None) -> list:
-    return [] if values is None else values.tolist()
 
 
 def _fault(image: _Image, file: _File) -> str | None:

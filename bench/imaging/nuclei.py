@@ -105,7 +105,8 @@ def _whole_cell(density: np.ndarray, nucleus: np.ndarray, reach: np.ndarray, uni
     """255 for what touches the nucleus, and is neither bare slide nor the colour of the red cells further out."""
     strength = np.sqrt(np.einsum("yxc,yxc->yx", density, density))
     stained = strength > 0.12
-    if len(red_cells := density[~reach & (strength > 0.25)]) > 0.03 * nucleus.size:
+    red_cells = density[~reach & (strength > 0.25)]
+    if len(red_cells) > 0.03 * nucleus.size:
         hue = np.median(_sample(red_cells), axis=0)
         along = density @ (hue / np.linalg.norm(hue))
         stained &= (strength**2 - along**2 > (0.012 + 0.04 * strength) ** 2) | (along > 1.8 * np.linalg.norm(hue))

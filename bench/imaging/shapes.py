@@ -16,7 +16,8 @@ def shape(mask: np.ndarray, side: int) -> Features:
     radius = np.sqrt(area / np.pi)
     hull = cv2.convexHull(np.vstack(contours))
     filled = cv2.fillConvexPoly(np.zeros(mask.shape, np.uint8), hull, [1])
-    depth, hull_depth = (cv2.distanceTransform(np.pad(m.astype(np.uint8), 1), cv2.DIST_L2, 3) for m in (mask, filled))
+    depth = cv2.distanceTransform(np.pad(mask.astype(np.uint8), 1), cv2.DIST_L2, 3)
+    hull_depth = cv2.distanceTransform(np.pad(filled, 1), cv2.DIST_L2, 3)
     moments = cv2.moments(mask.astype(np.uint8), binaryImage=True)
     minor, major = np.linalg.eigvalsh([[moments["mu20"], moments["mu11"]], [moments["mu11"], moments["mu02"]]])
     values = (

@@ -93,7 +93,9 @@ class _BandIndex:
         self.order = np.argsort(self.keys, axis=1, kind="stable")
 
     def candidates(self, spectra: np.ndarray) -> np.ndarray:
-        asked, count, codes = hashes_of(spectra), len(spectra), []
+        asked = hashes_of(spectra)
+        count = len(spectra)
+        codes = []
         for band in range(_BANDS):
             wanted = asked.view(np.uint16)[:, band] & self.mask
             sizes = np.bincount(self.keys[band], minlength=2**16)

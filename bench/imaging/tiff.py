@@ -81,7 +81,6 @@ def _mpp(tiff: Any) -> float | None:
     tags = tiff.pages.first.tags
     pixels, units = tags.valueof("XResolution", (0, 1))
     imagej_unit = str((tiff.imagej_metadata or {}).get("unit")).lower()
-    microns = _MICRONS_PER_NAMED_UNIT.get(imagej_unit) or _MICRONS_PER_TAG_UNIT.get(
-        tags.valueof("ResolutionUnit", 2), 0
-    )
+    tag_unit = tags.valueof("ResolutionUnit", 2)
+    microns = _MICRONS_PER_NAMED_UNIT.get(imagej_unit) or _MICRONS_PER_TAG_UNIT.get(tag_unit, 0)
     return plausible_mpp(microns * units / pixels) if pixels else None

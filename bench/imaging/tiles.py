@@ -11,16 +11,12 @@ from bench.core.predictions import Detections
 from bench.imaging.decode import Region
 
 _SAME_CELL = 0.5  # of the smaller box lies in the other; a tile's edge may have cut it
-
-
 _BLOCK_SIDE = 1280  # pixels, or the nearest whole number of tiles below; larger ones gain nothing and take more memory
 
 
 class Tile(NamedTuple):
     region: Region
-    territory: tuple[
-        float, float, float, float
-    ]  # where its detections count: to a little past the middle of each overlap
+    territory: tuple[float, ...]  # the box where its detections count: to a little past the middle of each overlap
 
     def claims(self, found: Detections) -> Detections:
         """Those that count, moved from the tile's pixels to the image's."""
@@ -64,10 +60,11 @@ def merge_seams(per_tile: Sequence[Detections]) -> Detections:
     reach = np.percentile(long_sides(found.xyxy), 95) / 2
     pairs = cKDTree(centres(found.xyxy)).query_pairs(reach, p=np.inf, output_type="ndarray")
     first, second = pairs[np.argsort(pairs[:, 0], kind="stable")].T
-    a, b = found.xyxy[first], found.xyxy[second]
+    boxes, rivals = found.xyxy[first], found.xyxy[second]
     same = (tile[first] != tile[second]) & (found.classes[first] == found.classes[second])
-    same &= intersection(a, b) > _SAME_CELL * np.minimum(area(a), area(b))
+    same &= intersection(boxes, rivals) > _SAME_CELL * np.minimum(area(boxes), area(rivals))
     keep = np.ones(len(tile), bool)
     for better, worse in zip(first[same].tolist(), second[same].tolist(), strict=True):
-        keep[worse] &= not keep[better]
+        if keep[better]:
+            keep[worse] = False
     return found.where(keep)

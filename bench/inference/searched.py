@@ -64,10 +64,10 @@ class SearchedArea:
         cv2.fillPoly(mask, [ring.astype(np.int32) for ring in rings], [value], shift=_SUBPIXEL_BITS)
 
     def mm2_within(self, x: float, y: float, radius: float) -> float:
-        across, down = (
-            (np.arange(length) + 0.5) / scale for length, scale in zip(self.mask.shape[::-1], self.scale, strict=True)
-        )
-        columns, rows = np.flatnonzero(abs(across - x) <= radius), np.flatnonzero(abs(down - y) <= radius)
+        across = (np.arange(self.mask.shape[1]) + 0.5) / self.scale[0]
+        down = (np.arange(self.mask.shape[0]) + 0.5) / self.scale[1]
+        columns = np.flatnonzero(abs(across - x) <= radius)
+        rows = np.flatnonzero(abs(down - y) <= radius)
         inside = (across[columns] - x) ** 2 + (down[rows, None] - y) ** 2 <= radius**2
         return float(np.count_nonzero(self.mask[np.ix_(rows, columns)] & inside) * self._pixel_mm2)
 

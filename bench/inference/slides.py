@@ -105,8 +105,8 @@ def _logged(stage: str, work: Callable[[Tile], Rows], blocks: Sequence[Tile], lo
     keys = [f"{stage} {block.region}" for block in blocks]
     left = {key: block for key, block in zip(keys, blocks, strict=True) if key not in done}
     results = zip(left, in_threads(work, left.values()), strict=True)
-    for key, rows in tqdm(
-        results, f"Finding {stage}", len(keys), initial=len(keys) - len(left), leave=False, unit="block", disable=None
-    ):
+    resumed = len(keys) - len(left)
+    progress = tqdm(results, f"Finding {stage}", len(keys), initial=resumed, leave=False, unit="block", disable=None)
+    for key, rows in progress:
         add(key, rows)
     return [done[key] for key in keys]

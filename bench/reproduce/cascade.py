@@ -31,9 +31,8 @@ def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproducti
         recall, precision = paper.reported[name]["recall"], paper.reported[name]["precision"]
         theirs = {"recall": recall, "precision": precision, "f1": 2 * recall * precision / (recall + precision)}
         rows.append([name, *(number(whose[metric]) for metric in theirs for whose in (theirs, ours))])
-        records = collect(
-            dataset.split("test"), dataset.classes, folder.read_predictions()["test"], settings.first.protocol
-        )
+        tested = folder.read_predictions()["test"]
+        records = collect(dataset.split("test"), dataset.classes, tested, settings.first.protocol)
         if isinstance(records, CentreRecords):
             curves[name] = records.froc()
     header = ["", *(f"{metric}: {whose}" for metric in ("Recall", "Precision", "F1") for whose in ("paper", "ours"))]

@@ -43,10 +43,11 @@ _STYLES: dict[str, Any] = {
 def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproduction:
     if not isinstance(settings, TrainSettings):
         raise UserError(f"paper={paper.name} needs a classifier, such as model=svm.")
-    whole, out, name = read_dataset(settings), Path(settings.out).expanduser(), settings.model["name"]
-    dataset = split_dataset(
-        whole.with_samples(replace(sample, split=None) for sample in whole.samples), settings.dataset
-    )
+    whole = read_dataset(settings)
+    out = Path(settings.out).expanduser()
+    name = settings.model["name"]
+    unsplit = whole.with_samples(replace(sample, split=None) for sample in whole.samples)
+    dataset = split_dataset(unsplit, settings.dataset)
     models = {name: settings.model}
     for baseline in paper.options["baselines"]:
         models.setdefault(baseline["name"], baseline)
@@ -94,13 +95,11 @@ def _score_tables(tests: dict[str, SplitScores], paper: Paper, classes: tuple[st
 
 def _offloading_table(results: Offloading) -> Table:
     rows = []
-    for key in filter(results.costs.__contains__, _POLICIES):
-        spent = [
-            f"{column[key]:.1f}" if key in column else "–" for column in (results.seconds, results.modelled_joules)
-        ]
-        rows.append(
-            [_POLICIES[key], f"{sum(results.costs[key]):.1f}", f"{results.against_hindsight[key]:.2f}×", *spent]
-        )
+    for key, policy in _POLICIES.items():
+        if key in results.costs:
+            columns = results.seconds, results.modelled_joules
+            spent = [f"{column[key]:.1f}" if key in column else "–" for column in columns]
+            rows.append([policy, f"{sum(results.costs[key]):.1f}", f"{results.against_hindsight[key]:.2f}×", *spent])
     same = "all routes gave the same answers" if results.same_answers else "THE ROUTES' ANSWERS DIFFERED"
     header = ["", "Cost", "Against hindsight", "Seconds", "Modelled joules"]
     return Table(f"Offloading {len(results.routes):,} images; {same}", header, rows)
@@ -114,9 +113,10 @@ def _offloading_figures(results: Offloading) -> dict[str, Figure]:
     routes, by_route = plots.new_axes(title="The route that the automaton took")
     names, length = list(dict.fromkeys(results.routes)), len(results.routes) // len(results.phases)
     edges = np.arange(len(results.phases) + 1) * length
-    for key in filter(results.costs.__contains__, _POLICIES):
-        means = np.reshape(results.costs[key], (-1, length)).mean(axis=1)
-        by_cost.stairs(means, edges, baseline=None, label=_POLICIES[key], **_STYLES.get(key, {}))
+    for key, policy in _POLICIES.items():
+        if key in results.costs:
+            means = np.reshape(results.costs[key], (-1, length)).mean(axis=1)
+            by_cost.stairs(means, edges, baseline=None, label=policy, **_STYLES.get(key, {}))
     by_cost.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
     by_cost.yaxis.set_minor_formatter(lambda *_: "")
     costs.legend(loc="outside lower center", ncols=3, fontsize=7)

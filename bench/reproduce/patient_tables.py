@@ -85,10 +85,8 @@ def _headline(protocols: Mapping[str, ProtocolResults], reported: Mapping[str, A
 
 
 def _headline_cells(results: ProtocolResults, classes: Sequence[str]) -> dict[str, str]:
-    cells, usual = (
-        {"Five-fold F1": number(results.five_fold_f1), "Threshold": number(results.threshold)},
-        results.by_iou[0.5],
-    )
+    cells = {"Five-fold F1": number(results.five_fold_f1), "Threshold": number(results.threshold)}
+    usual = results.by_iou[0.5]
     for iou, scores in results.by_iou.items():
         cells[f"F1 at IoU {iou}, pooled"] = score_cell(scores, "f1")
         cells |= {f"F1 at IoU {iou}, {name}": number(scores.breakdowns["class"][name]["f1"]) for name in classes}

@@ -33,11 +33,8 @@ _LONG_HOURS = 4
 
 
 def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproduction:
-    if (
-        not isinstance(settings, TrainSettings)
-        or settings.dataset.format != "pcmmd"
-        or settings.dataset.splits.split_file
-    ):
+    given = settings.first.dataset
+    if not isinstance(settings, TrainSettings) or given.format != "pcmmd" or given.splits.split_file:
         raise UserError(f"paper={paper.name} needs one detector, and dataset=pcmmd with its own folds.")
     check_task(settings, "detection")
     out = Path(settings.out).expanduser()
@@ -56,7 +53,7 @@ def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproducti
     whole = replace(whole, notes=tuple(note for note in whole.notes if "(train)" not in note or "(test)" in note))
     say("The final model, on all folds")
     train(settings.as_child(final.path), whole, command, out_of_fold)
-    return _report(paper, settings, whole, folds, [*by_fold, out_of_fold], final)
+    return _report(paper, settings, whole, folds, by_fold, final)
 
 
 def _for_fold(settings: TrainSettings, number: int, out: Path) -> TrainSettings:
@@ -79,7 +76,7 @@ def _report(
     settings: TrainSettings,
     whole: Dataset,
     folds: list[Dataset],
-    validated: list[Predictions],
+    by_fold: list[Predictions],
     final: RunFolder,
 ) -> Reproduction:
     def records(
@@ -96,20 +93,21 @@ def _report(
         scores = {iou: summarise(matched, settings.protocol, whole.roles) for iou, matched in by_iou.items()}
         return ProtocolResults(threshold, five_fold_f1, scores, _patients(by_iou[_IOUS[0]], whole))
 
-    tested, (*by_fold, out_of_fold) = final.read_predictions()["test"], validated
-    by_the_paper, ours = records(whole, "test", tested, _IOUS[0], None), final.read_spec().thresholds().pooled
-    on_test, pooled = by_the_paper.thresholds[0].pooled, records(whole, "val", out_of_fold, _IOUS[0], ours)
+    tested = final.read_predictions()["test"]
+    by_the_paper = records(whole, "test", tested, _IOUS[0], None)
+    on_test, ours = by_the_paper.thresholds[0].pooled, final.read_spec().thresholds().pooled
+    pooled = records(whole, "val", Predictions.joined(by_fold), _IOUS[0], ours)
     fold_results = [
         Fold(records(fold, "val", found, _IOUS[0], None).scores()["f1"], _cells(fold, "train"), _cells(fold, "val"))
         for fold, found in zip(folds, by_fold, strict=True)
     ]
     papers = results_at(on_test, float(np.mean([fold.f1 or 0 for fold in fold_results])))
-    fair, training = results_at(ours, pooled.scores()["f1"]), final.read_record().training
+    fair = results_at(ours, pooled.scores()["f1"])
+    training = final.read_record().training
     notes = [RESEARCH_ONLY, *whole.notes, *paper.options["notes"]]
     if not _is_the_release(whole, paper):
-        notes.insert(
-            0, "These photos or labels are not the PCMMD release, so none of our figures here is a PCMMD score."
-        )
+        warning = "These photos or labels are not the PCMMD release, so none of our figures here is a PCMMD score."
+        notes.insert(0, warning)
     document = Document(
         paper.title,
         lines=[
@@ -136,15 +134,14 @@ def _cells(dataset: Dataset, split: str) -> list[int]:
 
 
 def _is_the_release(dataset: Dataset, paper: Paper) -> bool:
-    cells, smallest = sum(len(sample.boxes) for sample in dataset.samples), min(max(s.size) for s in dataset.samples)
+    cells = sum(len(sample.boxes) for sample in dataset.samples)
+    smallest = min(max(sample.size) for sample in dataset.samples)
     return cells == paper.options["cells"] and smallest >= paper.options["least_photo_side"]
 
 
 def _patients(records: DetectionRecords, dataset: Dataset) -> dict[str, Patient]:
-    roles, diagnoses = (
-        Roles(records.classes, dataset.roles),
-        {sample.group: sample.diagnosis for sample in records.samples},
-    )
+    roles = Roles(records.classes, dataset.roles)
+    diagnoses = {sample.group: sample.diagnosis for sample in records.samples}
     scores = patient_scores(records, roles)
     return {
         name: Patient(diagnoses[name], *shares, scores[name]) for name, shares in patient_shares(records, roles).items()

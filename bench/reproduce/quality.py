@@ -69,11 +69,8 @@ def reproduce(paper: Paper, settings: ModelSettings, command: str) -> Reproducti
         train(settings.as_child(Path(settings.out) / "classifier"), dataset, command)
     run = RunFolder.of_finished(options.run or Path(settings.out) / "classifier")
     say("Drifting the stain and the focus of its test images")
-    watch = _Watch(
-        run,
-        Judge([reference_of_samples(dataset.name, dataset.split("train"), Scale())]),
-        options.seeds * options.batches,
-    )
+    judge = Judge([reference_of_samples(dataset.name, dataset.split("train"), Scale())])
+    watch = _Watch(run, judge, options.seeds * options.batches)
     test = evenly(dataset.split("test"), REFERENCE_FIELDS + 40)
     results["drifts"] = {
         kind: [{"strength": strength, **watch(test, dataset.classes, kind, strength)} for strength in strengths]

@@ -19,9 +19,8 @@ _SOUNDING = 0.95  # the share of batches that must alarm, for the alarm to count
 def quality_document(title: str, results: Results, seeds: int) -> Document:
     columns = list(results["protocols"]["pooled"])
     protocols = [[name, *(number(row[key]) for key in columns)] for name, row in results["protocols"].items()]
-    watched = {
-        f"{kind} {row['strength']:g}": row for kind, steps in results["drifts"].items() for row in steps
-    } | results["other_labs"]
+    drifted = {f"{kind} {row['strength']:g}": row for kind, steps in results["drifts"].items() for row in steps}
+    watched = drifted | results["other_labs"]
     rows = [[name, *(number(row[key]) for key in _WATCHED), row["blamed"] or "–"] for name, row in watched.items()]
     return Document(
         title,

@@ -49,9 +49,8 @@ class ResultsFolder:
             self.inputs, earlier = list(inputs), self._earlier()
             present = [name for name in earlier.files if (self.path / name).exists()]
             self.refuse_to_replace(present)
-            if present and (
-                earlier.identity != _hashed(identity) or set(earlier.inputs) - set(map(_hashed, self.inputs))
-            ):
+            lacks_inputs = set(earlier.inputs) - set(map(_hashed, self.inputs))
+            if present and (earlier.identity != _hashed(identity) or lacks_inputs):
                 raise UserError(
                     f"out={self.path} holds the results of `{self.command}` on other input or settings. "
                     "Choose another, or remove them."

@@ -14,9 +14,9 @@ Rows = list[list[float]]
 class SlideFolder(JobFolder):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.summary, self.geojson, self.report = (
-            self.path / name for name in ("summary.json", "mitoses.geojson", "report.html")
-        )
+        self.summary = self.path / "summary.json"
+        self.geojson = self.path / "mitoses.geojson"
+        self.report = self.path / "report.html"
         self._log = self.path / "blocks.jsonl"
 
     def has_progress(self) -> bool:
@@ -26,15 +26,17 @@ class SlideFolder(JobFolder):
     def log(self) -> Iterator[tuple[dict[str, Rows], Callable[[str, Rows], None]]]:
         """What is done, by its key, and a function that adds to it. A line that was cut short is dropped."""
         done: dict[str, Rows] = {}
+        whole_bytes = 0
         with self._log.open("a+b") as file:
-            file.seek(whole := 0)
+            file.seek(0)
             for line in file:
                 try:
                     key, rows = msgspec.json.decode(line if line.endswith(b"\n") else b"", type=tuple[str, Rows])
                 except msgspec.DecodeError:
                     break
-                done[key], whole = rows, whole + len(line)
-            file.truncate(whole)
+                done[key] = rows
+                whole_bytes += len(line)
+            file.truncate(whole_bytes)
 
             def add(key: str, rows: Rows) -> None:
                 file.write(msgspec.json.encode((key, rows)) + b"\n")

@@ -26,7 +26,9 @@ def yolo_loss(output: HeadOutput, targets: Targets) -> dict[str, Tensor]:
 
     reach = torch.cat([output.centres - boxes[..., :2], boxes[..., 2:] - output.centres], dim=-1) / output.strides
     reach = reach.clamp(0, BINS - 1.01)[..., None]
-    log_probability, below, share_above = output.side_logits.log_softmax(dim=-1), reach.long(), reach.frac()
+    log_probability = output.side_logits.log_softmax(dim=-1)
+    below = reach.long()
+    share_above = reach.frac()
     likelihood = torch.lerp(log_probability.gather(-1, below), log_probability.gather(-1, below + 1), share_above)
     terms = {
         "box": ((1 - complete_iou(output.boxes / output.strides, boxes / output.strides)) * quality).sum(),

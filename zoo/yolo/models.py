@@ -80,17 +80,15 @@ class YoloV8(_Yolo):
             return
         name = pretrained if isinstance(pretrained, str) else f"{HUB_REPOSITORY}/yolov8{scale}.pt"
         with fetching(name):
-            state, class_names = read_checkpoint(
-                Path(name) if isinstance(pretrained, str) else fetch_coco_weights(scale)
-            )
+            file = Path(name) if isinstance(pretrained, str) else fetch_coco_weights(scale)
+            state, class_names = read_checkpoint(file)
         self.copy_matching(state)
         body = {key: tensor.shape for key, tensor in self.state_dict().items() if not key.startswith("head.classes")}
         if any(key not in state or state[key].shape != shape for key, shape in body.items()):
             raise UserError(f"{name}: is not a YOLOv8{scale} detector. Choose the model of its size, or other weights.")
         coco = pretrained is True or (len(class_names) == 80 and class_names[0] == "person")
-        self.pretraining = Pretraining(
-            "COCO" if coco else "unknown data", name if pretrained is True else Path(name).name, "AGPL-3.0"
-        )
+        source = name if pretrained is True else file.name
+        self.pretraining = Pretraining("COCO" if coco else "unknown data", source, "AGPL-3.0")
 
 
 class YoloTimm(_Yolo):

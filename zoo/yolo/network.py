@@ -101,9 +101,8 @@ class Neck(nn.Module):
 
 def _enlarged_onto(coarse: Tensor, fine: Tensor) -> Tensor:
     """A side of odd length is cut to fit, so images need no padding to a multiple of 32."""
-    return torch.cat(
-        [functional.interpolate(coarse, scale_factor=2)[..., : fine.shape[2], : fine.shape[3]], fine], dim=1
-    )
+    enlarged = functional.interpolate(coarse, scale_factor=2)
+    return torch.cat([enlarged[..., : fine.shape[2], : fine.shape[3]], fine], dim=1)
 
 
 def _narrowed(inputs: int, outputs: int) -> nn.Module:
@@ -123,7 +122,8 @@ class HeadOutput(NamedTuple):
 class Head(nn.Module):
     def __init__(self, widths: Sequence[int], num_classes: int) -> None:
         super().__init__()
-        side_width, class_width = max(widths[0] // 4, 4 * BINS), max(widths[0], min(num_classes, 100))
+        side_width = max(widths[0] // 4, 4 * BINS)
+        class_width = max(widths[0], min(num_classes, 100))
         # Starting from small boxes and rare cells, the first steps already give the assigner something to pick.
         side_prior = (-0.4 * torch.arange(BINS)).repeat(4)
         class_prior = torch.full((num_classes,), math.log(0.01 / num_classes))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bench.core.dataset import Sample
-from bench.core.geometry import area, magnification, region_size, squares_around
+from bench.core.geometry import area, centres, magnification, region_size, squares_around
 from bench.core.predictions import Detections, Prediction
 from bench.imaging.batching import Prepared
 from bench.imaging.decode import MAX_PIXELS, Region
@@ -52,12 +52,14 @@ class OwnScale(Tiled):
     def _probed_scale(self, photo: Photo, field: Region) -> float:
         """From the whole field to ever smaller parts of its middle, until the cells are plain to see."""
         side = float(min(region_size(field)))
-        middle, best_cover, best_scale = np.reshape(field, (2, 2)).mean(axis=0), 0.0, _PROBE_SIDE / side
+        middle = centres(np.array(field))
+        best_cover, best_scale = 0.0, _PROBE_SIDE / side
         while True:
             square = squares_around(np.hstack([middle - side / 2, middle + side / 2])[None], photo.size, 0)[0]
             found = self.run([self.preprocessor.prepare(photo.crops([square], _PROBE_SIDE)[0], square).pixels])[0]
             found = found.where(found.scores >= _LEAST_SCORE)
-            cover, wanted = float(area(found.xyxy) @ found.scores**2) / _PROBE_SIDE**2, self._scale_for(found)
+            cover = float(area(found.xyxy) @ found.scores**2) / _PROBE_SIDE**2
+            wanted = self._scale_for(found)
             if wanted and cover > best_cover:
                 best_cover, best_scale = cover, wanted * _PROBE_SIDE / side
             is_plain = wanted and cover >= _CONVINCING and 1 / wanted >= _WELL_SEEN
