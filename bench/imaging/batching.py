@@ -112,7 +112,8 @@ class Preprocessor:
 
     def stacked(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
         """One batch, padded to hold the widest and the tallest of them."""
-        width, height = self.padded(np.max([pixels.shape[1::-1] for pixels in pictures], axis=0))
+        largest = max(pixels.shape[1] for pixels in pictures), max(len(pixels) for pixels in pictures)
+        width, height = self.padded(largest)
         batch = np.full((len(pictures), height, width, 3), PAD_COLOUR, np.uint8)
         for slot, pixels in zip(batch, pictures, strict=True):
             slot[: pixels.shape[0], : pixels.shape[1]] = pixels

@@ -31,4 +31,4 @@ def shape(mask: np.ndarray, side: int) -> Features:
         hull_depth[depth == 0].max() / radius,
         np.sqrt(filled.sum()) / side,
     )
-    return dict(zip(names, values, strict=True))
+    return dict(zip(names, map(float, values), strict=True))
