@@ -1,6 +1,7 @@
 import importlib.util
 import shutil
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -61,7 +62,8 @@ def test_every_model_fits_predicts_saves_and_loads(bench, few_smears, cells, tmp
     )
     bench(f"model={name}", *QUICK, *data, f"out={tmp_path}")
     predictor = Loader(trust=HAS_MMDET).load(RunFolder(tmp_path))
-    # Validation ran on the model in memory, before anything was saved.
+    # Validation ran on the model in memory, before anything was saved or calibrated.
+    predictor.backend.spec = msgspec.structs.replace(predictor.spec, calibration=None)
     loaded = predictor.predict(load(*data).split("val"))
     np.testing.assert_equal(loaded.images, Predictions(loaded.task, loaded.classes, validated).rounded().images)
     if detects:
