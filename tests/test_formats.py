@@ -9,6 +9,7 @@ from helpers import load, make_yolo, read, read_json, settings, write, write_ima
 from sklearn import metrics as sk
 
 from bench.core.errors import UserError
+from bench.data.cell_table import number_in
 from bench.data.loading import read_dataset
 
 BOXES = {"a.png": [("blast", 10, 20, 30, 60), ("red cell", 50, 10, 70, 30)], "b.png": [("blast", 5, 5, 25, 25)]}
@@ -115,6 +116,11 @@ def test_the_wrong_reader_names_the_right_one(folder, kind, write_labels, wrong)
 )
 def test_boxes_may_be_corners_sizes_or_shares(folder, header, row):
     assert boxes_of(read("csv", write_table(folder, header, row))) == BOXES
+
+
+@pytest.mark.parametrize("text", ["1230.25", "1230,25", "1,230.25", "1.230,25", "1\xa0230,25", "1'230.25"])
+def test_a_number_may_have_its_thousands_marked(text):
+    assert number_in(text, "here") == 1230.25
 
 
 def test_templates_name_files_and_patients_and_an_id_gives_no_class_away(tmp_path):

@@ -75,7 +75,7 @@ class Linear(Shallow):
     def _fit(self, features: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
         from sklearn.linear_model import LogisticRegression
 
-        fitted = LogisticRegression(C=self.c, max_iter=2000, class_weight="balanced").fit(features, labels)
+        fitted = LogisticRegression(alpha=1 / self.c, max_iter=2000, class_weight="balanced").fit(features, labels)
         missing = len(fitted.classes_) - len(fitted.coef_)  # for two classes, the first one's row is implied
         return {"weight": np.pad(fitted.coef_, ((missing, 0), (0, 0))), "bias": np.pad(fitted.intercept_, (missing, 0))}
 

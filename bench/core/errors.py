@@ -30,4 +30,4 @@ def counted(number: int, noun: str) -> str:
         return f"1 {noun}"
     if noun.endswith("y"):
         return f"{number:,} {noun[:-1]}ies"
-    return f"{number:,} {noun}{'es' if noun.endswith(('x', 's', 'ch')) else 's'}"
+    return f"{number:,} {noun}{'es' if noun.endswith(('x', 's', 'tch')) else 's'}"

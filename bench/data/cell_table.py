@@ -118,8 +118,9 @@ def are_shares(corners: np.ndarray) -> bool:
 def number_in(text: str, place: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise UserError(f"{place}: the comma in {text} may mark thousands or decimals. Write it with a point, or none.")
+    digits = re.sub(r"(?<=\d)[,.\s'](?=\d{3}[,.]\d+$)", "", text)  # before a decimal mark, another marks thousands
     try:
-        value = float(text.removesuffix("%").replace(",", ".").replace("−", "-"))
+        value = float(digits.removesuffix("%").replace(",", ".").replace("−", "-"))
     except ValueError:
         value = np.nan
     if not np.isfinite(value):

@@ -1,6 +1,7 @@
 """A paragraph for a paper's methods, from a run's own record."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from bench.core.errors import counted
 from bench.data.splits import Split, load_splits
@@ -12,6 +13,7 @@ from bench.scoring.metrics import Metrics
 from bench.scoring.ranking_metric import ranking_metric
 
 _OPTIMISERS = {"adamw": "AdamW", "adam": "Adam", "sgd": "SGD with momentum", "muon": "Muon"}
+_PRECISIONS = {"32-true": "32-bit floats", "bf16-mixed": "mixed bfloat16", "16-mixed": "mixed float16"}
 
 
 def methods_of(run: RunFolder) -> str:
@@ -43,26 +45,26 @@ def _data(record: RunRecord, metrics: Metrics, folds: list[Split]) -> list[str]:
         split = f"Its {test.images:,} images were cross-validated in {len(folds)} folds, divided {unit}."
     elif folds[0].train:
         sizes = f"{len(folds[0].train):,} training, {len(folds[0].val):,} validation and {test.images:,} test images"
-        is_given = not any("made with seed" in note for note in metrics.notes) and not settings.get("val_groups")
-        split = f"It was divided into {sizes}, {'as the dataset gives them' if is_given else unit}."
+        made = [note for note in metrics.notes if "made with seed" in note]
+        is_given = not (made or any(map(settings.get, ("val_groups", "test_groups", "split_file"))))
+        split = " ".join([f"It was divided into {sizes}, {'as the dataset gives them' if is_given else unit}.", *made])
     else:
         split = f"{counted(test.images, 'image')} of it were scored."
     leaks = [note for note in metrics.notes if note.startswith("Leak")]
-    return [
-        f"The dataset was {metrics.dataset}{f' ({about})' if about else ''}, with the classes {classes}.",
-        split,
-        *leaks,
-    ]
+    is_unnamed = metrics.dataset == settings.get("format") and settings.get("path")
+    name = Path(settings["path"]).name if is_unnamed else metrics.dataset
+    return [f"The dataset was {name}{f' ({about})' if about else ''}, with the classes {classes}.", split, *leaks]
 
 
 def _recipe(training: Training, metrics: Metrics) -> list[str]:
     settings, trainer = training.settings, training.settings.get("trainer")
     start = f"pretrained on {training.pretraining}" if training.pretraining.source else "with no pretraining"
-    data = " and ".join(filter(None, [training.dataset, training.also]))
+    own = "its training images" if training.dataset == metrics.dataset else training.dataset
+    data = " and ".join(filter(None, [own, training.also]))
     sentences = [
-        f"{training.model} ({training.parameters:,} parameters), {start}, was trained on {data} at "
-        f"{training.image_size} px, with seed {training.seed}, in {training.seconds:,.0f} s on {training.hardware} "
-        f"({training.precision})."
+        f"The model {training.model} ({training.parameters:,} parameters), {start}, was trained on {data} at "
+        f"{training.image_size} px, with seed {training.seed}, in {training.seconds:,.0f} s on {training.hardware}, "
+        f"in {_PRECISIONS.get(training.precision, training.precision)}."
     ]
     if not trainer or not training.optimiser:
         return sentences
@@ -74,7 +76,7 @@ def _recipe(training: Training, metrics: Metrics) -> list[str]:
         f"It ran for {counted(training.epochs, 'epoch')} ({training.steps:,} steps) of {_OPTIMISERS[optimiser]}, in "
         f"batches of {settings.get('batch_size')}, with weight decay {trainer['weight_decay']:g} and a learning rate "
         f"that warmed up to {rate:g} and fell along {decay}; the augmentation was cellbench's '{training.augment}'.",
-        *(["Any rare class was drawn more often."] if settings.get("balance") else []),
+        *(["Rare classes, if any, were drawn more often."] if settings.get("balance") else []),
         f"Epoch {training.best_epoch} was kept, by its validation {label_in_text(metric)}.",
     ]
 

@@ -51,6 +51,8 @@ def _tables(metrics: Metrics) -> list[Table]:
     if test.without_copies:
         columns["test without copies"] = test.without_copies
     names = [*HEADLINE[metrics.task], *(name for name in _EXTRAS if name in test.values)]
+    if len(test.breakdowns["class"]) == 2:  # it is then the accuracy itself
+        names = [name for name in names if name != "one_vs_rest_accuracy"]
     rows = [[label(name), *(score_cell(scores, name) for scores in columns.values())] for name in names]
     tables = [Table("Scores", ["", *columns], rows, test.caveats)]
     for noun in ("stage", "class", "domain", "patient", "group", "fold"):
