@@ -1,5 +1,6 @@
 """Transformers, hub models, LoRA and cached features."""
 
+import os
 import sys
 
 import numpy as np
@@ -98,3 +99,11 @@ def test_features_are_worked_out_once_and_can_be_exported(bench, cells, tmp_path
     )
     bench(*keys, "seed=1", f"out={tmp_path / 'other weights'}")
     assert sum(images) == 96
+
+
+def test_a_hub_timeout_that_means_for_ever_is_one_that_a_socket_can_wait(bench, monkeypatch):
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1500000000")
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "300")
+    bench("list")
+    assert 1000 * int(os.environ["HF_HUB_ETAG_TIMEOUT"]) < 2**31
+    assert os.environ["HF_HUB_DOWNLOAD_TIMEOUT"] == "300"

@@ -1,19 +1,20 @@
 """A library call leaves the calling program as it found it."""
 
 import logging
-import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from bench.core.hub import configure_hub
+
 _QUIETENED_LOGGERS = ("pytorch_lightning", "lightning_fabric", "timm", "tifffile")
 
 
 @contextmanager
 def borrowed_process() -> Iterator[None]:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    configure_hub()
     with ExitStack() as restore:
         for logger in map(logging.getLogger, _QUIETENED_LOGGERS):
             restore.callback(logger.setLevel, logger.level)

@@ -2,11 +2,11 @@
 
 import gc
 import importlib
-import os
 import sys
 
 import bench
 from bench.core.errors import UserError
+from bench.core.hub import configure_hub
 
 COMMANDS = {
     "train": "dataset= model= augment= experiment=   train, test and report (the default)",
@@ -57,12 +57,13 @@ def main() -> None:
     else:
         gc.set_threshold(20_000)  # by default, imports and label files set off thousands of idle collections
         code = run(arguments)
-        gc.freeze()  # nor need one follow at exit
+        if "triton" not in sys.modules:  # which torch brings, and which would list what was not collected as leaks
+            gc.freeze()  # nor need one follow at exit
         sys.exit(code)
 
 
 def run(arguments: list[str]) -> int:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    configure_hub()
     named = bool(arguments) and "=" not in arguments[0] and arguments[0][:1].isalpha()
     command, rest = (arguments[0], arguments[1:]) if named else ("train", arguments)
     try:
