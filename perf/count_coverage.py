@@ -17,11 +17,16 @@ from bench.clinical.review import NOT_A_CELL, ShownCell
 from bench.clinical.tally import CountingRules, PhotoCount, Tally
 from bench.runs.folder import RunFolder
 from bench.runs.labels import labels_of
+from bench.scoring.bootstrap import wilson
 from bench.scoring.error_rates import UNSURE_SHARE, ErrorRates, as_counted, calls_and_misses, counted_records
 from bench.scoring.marrow import ENOUGH_CELLS, TOO_FEW_CELLS, PlasmaShare
 
 PAPER = np.array([[381, 7, 71], [37, 1378, 152]])  # true by called; the last column is misses
 BARELY_TRAINED = np.array([[65, 20, 15], [28, 55, 17]])
+WHITE_CELLS = {"neutrophil": 0.58, "lymphocyte": 0.3, "monocyte": 0.07, "eosinophil": 0.04, "basophil": 0.01}
+WHITE_CELL_ERRORS = np.array(  # made up, for a model that names nine cells in ten rightly
+    [[90, 1, 2, 2, 1, 4], [1, 84, 6, 1, 1, 7], [4, 14, 76, 1, 1, 4], [8, 1, 1, 85, 1, 4], [5, 6, 2, 2, 80, 5]]
+)
 FALSE_ALARMS = 0.02  # for each cell; the paper gives none
 CELLS_IN_A_PHOTO = 20
 
@@ -41,17 +46,19 @@ class Cells(NamedTuple):
 
 
 class Simulated:
-    """Each patient's odds of each error are multiplied by a log-normal factor."""
-
     classes, plasma = ["plasma_cell", "non_plasma_cell"], 0
 
     def __init__(self, table=PAPER, spread=0.3, is_measured=True):
         self.table, self.spread, self.is_measured = table, spread, is_measured
 
+    def rates(self, rng):
+        """A patient's own: the odds of each error are multiplied by a log-normal factor."""
+        odds = self.table * np.where(np.eye(*self.table.shape), 1, rng.lognormal(0, self.spread, self.table.shape))
+        return odds / odds.sum(axis=1, keepdims=True)
+
     def patient(self, rng, share, calls):
-        odds = self.table * np.where(np.eye(2, 3), 1, np.exp(rng.normal(0, self.spread, self.table.shape)))
+        bounds = self.rates(rng).cumsum(axis=1)
         true = (rng.random(3 * calls) >= share).astype(int)
-        bounds = (odds / odds.sum(axis=1, keepdims=True)).cumsum(axis=1)
         called = (rng.random((len(true), 1)) > bounds[true]).sum(axis=1)
         alarms = rng.choice(2, rng.poisson(FALSE_ALARMS * len(true) * np.exp(rng.normal(0, self.spread))), p=[0.2, 0.8])
         true, called = np.append(true, np.full(len(alarms), 2)), np.append(called, alarms)
@@ -135,6 +142,28 @@ def unreviewed(model, calls, patients, seed=0):
     return outcome(marrows, shares) | {"uncorrected, holds": outcome(raw, shares)["holds"]}
 
 
+def differential(model, cells, patients, seed=0):
+    """How often each class's interval holds its true share, at worst, with no review."""
+    rng, held, raw, classes = np.random.default_rng(seed), [], [], list(WHITE_CELLS)
+
+    def patient(size):
+        shares = rng.dirichlet(15 * np.array(list(WHITE_CELLS.values())))
+        return shares, rng.multinomial(rng.multinomial(size, shares), model.rates(rng))
+
+    for number in range(patients):
+        if number % 5 == 0:
+            tables = [np.pad(patient(200)[1], ((0, 1), (0, 0))).tolist() for _ in range(10)]
+            unsure = {"unsure_below": [0] * len(classes), "wrong_calls": (0, 0)}
+            errors = ErrorRates(classes=tuple(classes), has_boxes=True, by_patient=True, tables=tables, **unsure)
+            tally = Tally(CountingRules(classes=classes, stated_roles={}, has_boxes=True, errors=errors))
+        shares, table = patient(cells)
+        result = tally([PhotoCount("", dict(zip(classes, table.sum(axis=0).tolist(), strict=False)))]).result
+        found = list(zip(shares, result.differential.values(), strict=True))
+        held.append([share.interval[0] <= true <= share.interval[1] for true, share in found])
+        raw.append([np.searchsorted(wilson(share.raw_share, result.counted), true) == 1 for true, share in found])
+    return {"holds": np.mean(held, axis=0).min(), "uncorrected, holds": np.mean(raw, axis=0).min()}
+
+
 def review(tally, cells, most_looks=None):
     """Does as the page asks, until nothing is left to settle; or, whatever the call, for `most_looks`."""
     labels, (true, called, scores) = [*tally.rules.classes, NOT_A_CELL], cells
@@ -215,6 +244,8 @@ if __name__ == "__main__":
             show(name, reviewed, model, calls, 200)
         show(name, after_some_looks, model, 500, 200)
     if not sys.argv[1:]:
+        for cells in (200, 2000):
+            show("white cells", differential, Simulated(WHITE_CELL_ERRORS), cells, 500)
         show("barely trained", unreviewed, Simulated(BARELY_TRAINED), 2000, 1000)
         for name, table in {"paper": PAPER, "barely trained": BARELY_TRAINED}.items():
             show(f"{name}, never measured", reviewed, Simulated(table, is_measured=False), 500, 100)

@@ -1,6 +1,6 @@
 """What a person has said of a model's cells, and which to show them next."""
 
-import zlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -69,14 +69,16 @@ class Strata:
         Within a stratum the order is as good as random, so that those which are looked at stand for the rest.
         """
         waiting = [
-            (zlib.crc32(repr((cell.box, cell.score)).encode()), stratum, number, at)
+            (hash((cell.box, cell.score)), stratum, number, at)
             for number, photo in enumerate(photos)
             for at, cell in enumerate(photo.cells)
             if not (photo.is_checked or cell.review) and (stratum := self.of(cell))
         ]
-        earlier, ranked = np.zeros((self.groups, 2)), []
-        for _, stratum, number, at in sorted(waiting):
-            worth, trust = (estimate.worth[stratum], estimate.trust[stratum]) if estimate else (1 - stratum[1], 1)
-            ranked.append((-worth * (trust / (trust + earlier[stratum])) ** 2, len(ranked), number, at))
-            earlier[stratum] += 1
-        return [(number, at) for *_, number, at in sorted(ranked)]
+        waiting.sort()
+        worth, by_stratum = np.zeros(len(waiting)), defaultdict(list)
+        for at, (_, stratum, _, _) in enumerate(waiting):
+            by_stratum[stratum].append(at)
+        for stratum, members in by_stratum.items():
+            first, trust = (estimate.worth[stratum], estimate.trust[stratum]) if estimate else (1 - stratum[1], 1)
+            worth[members] = first * (trust / (trust + np.arange(len(members)))) ** 2  # each look tells less
+        return [waiting[at][2:] for at in np.argsort(-worth, kind="stable").tolist()]
