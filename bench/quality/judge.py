@@ -49,6 +49,7 @@ class Verdict(msgspec.Struct, frozen=True):
     nuclei: int
     images: int
     differences: list[str] = []  # from the nearest reference, such as "darker"
+    other_differences: dict[str, list[str]] = {}  # by reference: a spoilt batch may lie nearest to a foreign one
 
     def __str__(self) -> str:
         if self.quality is None:
@@ -86,6 +87,9 @@ class _Comparison(NamedTuple):
     protocol: "_Protocol"
     excess: np.ndarray  # by feature, in multiples of its tolerance
     nuclei: np.ndarray
+
+    def in_words(self) -> list[str]:
+        return differences(self.excess, np.median(self.nuclei, axis=0), self.protocol.median)
 
 
 class _Calibration(NamedTuple):
@@ -157,9 +161,19 @@ class Judge:
         qualities = {comparison.protocol.name: round(comparison.quality, 4) for comparison in comparisons}
         accepted, images = quality >= PASS_MARK, len(by_scale[nearest.scale])
         verdict: Literal["accepted", "outside"] = "accepted" if accepted else "outside"
-        words = [] if accepted else differences(excess, medians, nearest.median)
+        words = {comparison.protocol.name: comparison.in_words() for comparison in comparisons if not accepted}
+        of_nearest = words.pop(nearest.name, [])
         return Verdict(
-            verdict, accepted, nearest.name, round(quality, 4), blamed, qualities, len(nuclei), images, words
+            verdict,
+            accepted,
+            nearest.name,
+            qualities[nearest.name],
+            blamed,
+            qualities,
+            len(nuclei),
+            images,
+            of_nearest,
+            words,
         )
 
     def describe(self) -> dict[str, Description]:

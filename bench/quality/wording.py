@@ -18,6 +18,7 @@ _WORDS = {  # for less of a feature, and for more
     "field_of_view": ("more taken up by the eyepiece's dark surround", "less taken up by a dark surround"),
 }
 _MOST_WORDS = 3
+_LEAST_PART = 0.4  # of the largest difference: a smaller one is often only its side effect
 
 
 def word_for(feature: str, change: float) -> str:
@@ -28,7 +29,7 @@ def differences(excess: np.ndarray, medians: np.ndarray, known: np.ndarray) -> l
     """The plainest first. `excess` is each feature's distance in tolerances, and `known` the reference's medians."""
     words, change = [], medians - known
     for at in np.argsort(-excess):
-        if excess[at] >= min(1, excess.max()):
+        if excess[at] >= min(max(1, _LEAST_PART * excess.max()), excess.max()):
             is_colour = FEATURES[at] in COLOUR_FEATURES
             words += _colour_words(medians, known) if is_colour else [word_for(FEATURES[at], change[at])]
     return list(dict.fromkeys(words))[:_MOST_WORDS]

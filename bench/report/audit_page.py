@@ -56,6 +56,8 @@ def _answer(audit: Audit) -> list[str]:
         f"{counted(len(summary[key]), noun)} {what}" for key, (noun, what) in _PROBLEMS.items() if summary.get(key)
     ]
     lines = [f"Found: {'; '.join(found)}." if found else "No leak, conflict or unreadable image was found."]
+    if summary["unreadable"]:
+        lines.append(f"Unreadable: {some(image['id'] for image in summary['unreadable'])}.")
     if summary["empty"]:
         lines.append(f"{counted(len(summary['empty']), 'image')} with no cell labelled: {some(summary['empty'])}.")
     return lines

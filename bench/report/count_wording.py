@@ -1,5 +1,8 @@
 """A patient's result in words, for the terminal, the report and the phone alike."""
 
+import shlex
+from pathlib import Path
+
 from bench.clinical.counts import PatientResult
 from bench.core.errors import counted
 from bench.report.wording import percent
@@ -34,6 +37,10 @@ def headline(patient: PatientResult) -> str:
 
 def as_counted(marrow: PlasmaShare) -> str:
     return f"{marrow.plasma:,} of {marrow.plasma + marrow.other:,} ({percent(marrow.raw_share)})"
+
+
+def how_to_review(folder: Path) -> str:
+    return f"To review the cells: cellbench review {shlex.quote(f'source={folder}')}"
 
 
 def method_of(patient: PatientResult) -> str:

@@ -24,6 +24,15 @@ class Table(NamedTuple):
     links: Mapping[str, str] = {}  # by a row's first cell
     alarms: Collection[str] = ()  # cells with one of these texts stand out
 
+    def wordy_columns(self) -> list[int]:
+        """Those of sentences or long names, which read better from the left."""
+        columns = enumerate(zip(*self.rows, strict=False))
+        return [at for at, cells in columns if at and any(len(cell) > 32 and "[" not in cell for cell in cells)]
+
+    def phone_names(self) -> list[str]:
+        """A row's link leads to its whole name, so on a narrow screen it can be short."""
+        return short_names((row[0] for row in self.rows), 22)
+
 
 class Section(NamedTuple):
     """The details of a table's row. Of several, the page shows only the one that was linked to: see `links_to`."""
@@ -31,8 +40,9 @@ class Section(NamedTuple):
     title: str
     notes: list[str]
     galleries: dict[str, list[Captioned]]
-    warnings: Sequence[str] = ()  # these two repeat what the top of the page says, so the terminal leaves them out
+    warnings: Sequence[str] = ()  # these three repeat what the top of the page says, so the terminal leaves them out
     answer: Sequence[str] = ()
+    tables: Sequence[Table] = ()
 
 
 def links_to(sections: Sequence[Section]) -> dict[str, str]:

@@ -17,6 +17,7 @@ Patients = Mapping[str, PatientResult]
 _PREPARATIONS = {"accepted": "as validated", "outside": "OUTSIDE", "cannot tell": "cannot tell"}
 _UNRELIABLE, _INCOMPLETE = "don't rely", "incomplete"
 _ALARMS = (_UNRELIABLE, _INCOMPLETE, _PREPARATIONS["outside"])
+_MOST_CAUSES = 6
 
 
 def prediction_document(counter: CellCounter, patients: Patients, cells: LeastCertain, notes: list[str]) -> Document:
@@ -32,7 +33,9 @@ def prediction_document(counter: CellCounter, patients: Patients, cells: LeastCe
     )
     if not is_alone:
         document.warnings = once_each({name: _warnings(patient) for name, patient in patients.items()}, "patient")
+        doubted = {name: [] if it.settled else [f"{status_of(it)}."] for name, it in patients.items()}
         document.answer = [_overview(roles, patients)]
+        document.notes[:0] = once_each(doubted, "patient", _MOST_CAUSES)
         return document
     (patient,) = patients.values()
     document.warnings, document.answer = _warnings(patient), _answer(patient)
@@ -56,7 +59,8 @@ def _answer(patient: PatientResult) -> list[str]:
     result = headline(patient)
     if not (patient.marrow or patient.differential) and patient.counted:
         result += f": {some((f'{count:,} {name}' for name, count in patient.counts.items() if count), 8)}"
-    return [f"{result}.", f"{status_of(patient)}."]
+    raw = f" As counted: {as_counted(patient.marrow)}." if patient.marrow and patient.is_corrected else ""
+    return [f"{result}.", f"{status_of(patient)}.{raw}"]
 
 
 def _overview(roles: Roles, patients: Patients) -> str:
@@ -70,7 +74,7 @@ def _overview(roles: Roles, patients: Patients) -> str:
 
 
 def _section(name: str, patient: PatientResult, cells: LeastCertain, is_alone: bool) -> Section:
-    notes = [] if patient.settled or is_alone else [f"{status_of(patient)}."]
+    notes = []
     if patient.quality and patient.quality.verdict == "cannot tell":
         notes.append(str(patient.quality.warning("count")))
     if patient.copies:
@@ -83,8 +87,8 @@ def _section(name: str, patient: PatientResult, cells: LeastCertain, is_alone: b
     }
     if is_alone:
         return Section(name, notes, galleries)
-    raw = [f"As counted: {as_counted(patient.marrow)}."] if patient.marrow and patient.is_corrected else []
-    return Section(name, notes, galleries, _warnings(patient), [_answer(patient)[0], *raw])
+    tables = [_differential_table(patient)] if patient.differential else []
+    return Section(name, notes, galleries, _warnings(patient), _answer(patient), tables)
 
 
 def _patient_table(roles: Roles, patients: Patients) -> Table:

@@ -11,10 +11,10 @@ from bench.core.parallel import evenly
 from bench.quality.batches import Inspection
 from bench.quality.judge import PASS_MARK, Verdict
 from bench.quality.nuclei import FEATURES, Field
-from bench.quality.wording import feature_name
+from bench.quality.wording import feature_name, listed
 from bench.report.document import Captioned, Document, Section, Table, links_to, once_each
 from bench.report.plots import legend, new_axes, styled
-from bench.report.wording import number, short_names, shortened
+from bench.report.wording import number, short_names
 
 _PLOTTED_BATCHES, _PICTURED_BATCHES, _NAMED_BATCHES = 3, 60, 30
 _TYPICAL_NUCLEI, _SHOWN_FIELDS = 6, 4
@@ -33,7 +33,7 @@ def quality_document(found: Inspection) -> Document:
         for name, one in described.items()
     ]
     alike = {tuple(sorted((name, other))) for name in described for other in described[name].cannot_be_told_from}
-    header = ["Batch", "Verdict", "Quality", "How it differs", "Nearest", "Nuclei"]
+    header = ["Batch", "Verdict", "Quality", "Against the nearest", "Nearest", "Nuclei"]
     document = Document(
         "Preparation quality",
         warnings=once_each({name: _warnings(batch) for name, batch in verdicts.items()}, "batch"),
@@ -58,7 +58,9 @@ def quality_document(found: Inspection) -> Document:
 def _warnings(batch: Verdict) -> list[str]:
     if batch.verdict != "outside":
         return []
-    return [f"The images are {batch.reason} than those of {shortened(str(batch.nearest))}."]
+    if len(batch.qualities) > 1:  # which of them it was meant to be like, only the lab knows
+        return ["The images are like none of the references."]
+    return [f"The images are {batch.reason} than those of the reference."]
 
 
 def _answer(verdicts: Mapping[str, Verdict]) -> str:
@@ -83,7 +85,8 @@ def _section(found: Inspection, name: str) -> Section:
             f"{feature_name(it.feature)}, {it.batch_median:.3g} against {it.reference_median:.3g}"
             for it in batch.blamed
         )
-        answer.append(f"Medians: {'; '.join(figures)}.")
+        answer += [f"Against {other}: {listed(words)}." for other, words in batch.other_differences.items()]
+        answer.append(f"Medians against the nearest: {'; '.join(figures)}.")
     return Section(name, [], {heading: pictures for heading, pictures in galleries.items() if pictures}, answer=answer)
 
 

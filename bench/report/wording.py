@@ -30,13 +30,13 @@ def shortened(name: str, length: int = 34) -> str:
 
 
 def short_names(names: Iterable[str], length: int = 34) -> list[str]:
-    """Names that differ still do: the words that all long ones share are cut. Failing that, they stay whole."""
+    """Names that differ still do: long ones lose their middle, or else the words that they share, or nothing."""
     names = list(names)
     long = [re.findall(r"[^\W_]+|[\W_]+", name) for name in set(names) if len(name) > length]
     start, end = (_shared_length(order) for order in (long, [words[::-1] for words in long]))
     cut = {name: f"{'…' * bool(start)}{name[start : len(name) - end]}{'…' * bool(end)}" for name in map("".join, long)}
-    short = [shortened(cut.get(name, name), length) for name in names]
-    return short if len(set(short)) == len(set(names)) else names
+    attempts = ([shortened(kept.get(name, name), length) for name in names] for kept in ({}, cut))
+    return next((short for short in attempts if len(set(short)) == len(set(names))), names)
 
 
 def _shared_length(names: Sequence[Sequence[str]]) -> int:

@@ -17,6 +17,7 @@ from bench.core.files import digest_of
 from bench.data.labelled_photos import LabelFormat
 from bench.data.sources import PHOTO_SUFFIXES, Listing, list_sources
 from bench.imaging.photo import Photo
+from bench.report.count_wording import how_to_review
 from bench.report.document import Document
 from bench.report.least_certain import LeastCertain, Shown
 from bench.report.predict_page import prediction_document
@@ -88,6 +89,7 @@ def count_cells(counter: CellCounter, listing: Listing, files: PredictionFiles, 
     out.inputs = [key for key, source in zip(out.inputs, sources, strict=True) if source.name not in errors]
     notes = [*list(errors.values())[:_NAMED_ERRORS], *listing.notes, *shared.notes()]
     notes += [files.labels.note()] if files.labels else []
+    notes += [how_to_review(out.path)] if any(it.counted and not it.settled for it in patients.values()) else []
     document = prediction_document(counter, patients, cells, notes)
     files.finish(patients, document)
     return Counted(document, list(errors), len(sources))

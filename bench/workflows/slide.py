@@ -16,6 +16,7 @@ from bench.data.layout import SLIDE_SUFFIXES, Layout
 from bench.data.regions import Regions, read_regions
 from bench.data.sources import TIFF_SUFFIXES, Listing, Source, list_sources
 from bench.imaging.slide import Slide
+from bench.report.count_wording import how_to_review
 from bench.report.document import Document
 from bench.report.slide_page import cohort_document, slide_document
 from bench.runs.results_folder import ResultsFolder, input_key
@@ -48,6 +49,8 @@ def _count_one(
         with folder.log() as log:
             count = counter.count(slide, regions, log)
         document = slide_document(slide, count)
+        if count.top.found and not count.summary.settled:
+            document.notes.append(how_to_review(folder.path))
         write_json(folder.geojson, _geojson(count, counter.classes), indent=-1)
         write_json(folder.path / HOTSPOT, _top_hotspot(slide, count, counter.classes), indent=-1)
         write_text(folder.report, document.html())
