@@ -1,11 +1,21 @@
 """A share's interval carries the model's mistakes, and review takes them out. perf/count_coverage.py is the long form."""
 
 import shutil
+from collections import Counter
 
 import msgspec
 import numpy as np
 import pytest
-from count_coverage import BARELY_TRAINED, PAPER, Simulated, after_some_looks, reviewed, unreviewed
+from count_coverage import (
+    BARELY_TRAINED,
+    PAPER,
+    WHITE_CELL_ERRORS,
+    Simulated,
+    after_some_looks,
+    differential,
+    reviewed,
+    unreviewed,
+)
 from helpers import folder_of, read_json, write
 from scipy.stats import binomtest
 
@@ -61,9 +71,9 @@ def test_a_differential_is_corrected_for_every_kind_of_mistake():
     table = np.array([[85, 5, 0, 10], [2, 70, 8, 20], [0, 25, 70, 5], [3, 6, 0, 0]])
     classes, true = ("neutrophil", "lymphocyte", "monocyte"), np.array([6000, 3000, 1000])
     called = true @ table[:3, :3] / 100 + true.sum() * table[3, :3] / 300
-    differential = result_of(dict(zip(classes, called.round(), strict=True)), error_rates(table, classes)).differential
-    assert [share.share for share in differential.values()] == pytest.approx([0.6, 0.3, 0.1], abs=1e-3)
-    assert [share.count for share in differential.values()] == called.round().tolist()
+    shares = result_of(dict(zip(classes, called.round(), strict=True)), error_rates(table, classes)).differential
+    assert [share.share for share in shares.values()] == pytest.approx([0.6, 0.3, 0.1], abs=1e-3)
+    assert [share.count for share in shares.values()] == called.round().tolist()
 
 
 def test_a_count_that_was_reviewed_whole_is_a_manual_count():
@@ -79,6 +89,26 @@ def test_mending_the_cells_that_look_wrong_does_not_correct_twice():
     before = result_of({PLASMA: 280, OTHER: 720}, errors).marrow
     after = result_of({PLASMA: 240, OTHER: 760}, errors, [mended] * 40).marrow
     assert (before.share, after.share) == pytest.approx((0.2, 0.2))
+
+
+def test_mending_cells_before_a_review_does_not_bias_it():
+    """A fifth of the plasma calls are wrong. A person mends half of those, and then answers for 150 cells in turn."""
+    rules = CountingRules(classes=list(MARROW), stated_roles={}, has_boxes=False)
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(20):
+        truth = [OTHER] * 100 + [PLASMA] * 400
+        cells = [ShownCell(PLASMA, score) for score in rng.random(500).tolist()]
+        cells[:50] = [ShownCell(OTHER, cell.score, None, PLASMA, "picked") for cell in cells[:50]]
+        for _, at in Tally(rules)([PhotoCount("a", {PLASMA: 450, OTHER: 50}, cells=cells)]).review_order[:150]:
+            cells[at] = ShownCell(truth[at], cells[at].score, None, PLASMA, "asked")
+        photo = PhotoCount("a", Counter(cell.label for cell in cells), cells=cells)
+        shares.append(Tally(rules)([photo]).result.marrow.share)
+    assert np.mean(shares) == pytest.approx(0.8, abs=0.02)
+
+
+def test_each_interval_of_a_differential_holds_its_share():
+    outcome = differential(Simulated(WHITE_CELL_ERRORS), 200, patients=60)
+    assert outcome["holds"] >= 0.93 > outcome["uncorrected, holds"]
 
 
 @pytest.mark.parametrize(

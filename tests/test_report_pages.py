@@ -52,7 +52,7 @@ def test_a_warning_and_the_share_are_in_the_first_view_with_large_text(show):
 def test_each_of_200_patients_has_a_short_row_that_leads_to_the_raw_count(show):
     page = show(dict.fromkeys(map(LONG.format, range(200)), patient()))
     expect(page.get_by_text("200 patients, 200 settled")).to_be_in_viewport(ratio=1)
-    expect(page.get_by_role("cell", name="10% or more").first).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("cell", name="10% or more, settled").first).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollHeight") < 200 * 100
     page.get_by_role("link", name="137").click()
     expect(page.get_by_role("heading", name=LONG.format(137))).to_be_in_viewport()

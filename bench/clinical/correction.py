@@ -81,8 +81,9 @@ def corrected(evidence: Evidence, errors: ErrorModel) -> Corrected:
     usually_missed = _missed(evidence, usually_found, errors.usual, None, missed.trust).cells
     shares = _normalised(usually_found + usually_missed)[0]
     draws = _normalised(found.cells + missed.cells + _noisy(np.full(len(shares), 0.5), rng))  # Jeffreys' prior
-    intervals = []
-    for share, (low, high) in zip(shares.tolist(), np.quantile(draws, [0.025, 0.975], axis=0).T.tolist(), strict=True):
+    bounds, intervals = np.quantile(draws, [0.025, 0.975], axis=0).T, []
+    bounds[np.quantile(found.cells + missed.cells, 0.025, axis=0) < 0.5, 0] = 0  # all its calls may be mistakes
+    for share, (low, high) in zip(shares.tolist(), bounds.tolist(), strict=True):
         by_sampling = wilson(share, max(evidence.cells, 1))
         intervals.append((round(min(low, by_sampling[0]), 6), round(max(high, by_sampling[1]), 6)))
     return Corrected(shares, intervals, *_worth_of_looks(evidence, shares, found, missed))

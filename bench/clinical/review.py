@@ -25,6 +25,11 @@ class ReviewedPhoto(NamedTuple):
     is_checked: bool  # a person has gone over all of it, for missed cells too
 
 
+def _turn(cell: ShownCell) -> int:
+    """As good as random, and the same in every process, since Python salts only the hashes of text."""
+    return hash((cell.box, cell.score))
+
+
 class Strata:
     def __init__(self, groups: Sequence[Sequence[str]], unsure_below: Mapping[str, float]) -> None:
         self.group_of = {name: at for at, names in enumerate(groups) for name in names}
@@ -40,21 +45,38 @@ class Strata:
     def evidence(self, counts: Mapping[str, int], photos: Sequence[ReviewedPhoto]) -> Evidence:
         """`counts` are of all cells as they are labelled now; the photos list some or all of them."""
         evidence, unlisted = Evidence.none(self.groups), np.zeros(self.groups + 1)
+        passed = self._passed(photos)
         for name, count in counts.items():
             unlisted[self.group_of.get(name, -1)] += count
         for photo in photos:
             for cell in photo.cells:
                 unlisted[self.group_of.get(cell.label, -1)] -= 1
-                self._add(evidence, cell, photo.is_checked)
+                self._add(evidence, cell, photo.is_checked, passed)
         evidence.unreviewed[:, 1] += np.maximum(unlisted[:-1], 0)
         return evidence
 
-    def _add(self, evidence: Evidence, cell: ShownCell, is_checked: bool) -> None:
+    def _passed(self, photos: Sequence[ReviewedPhoto]) -> set[ShownCell]:
+        """Picked cells whose turn has come. Without them, the sample would lack the mistakes that were mended first."""
+        cells = [cell for photo in photos if not photo.is_checked for cell in photo.cells]
+        if not any(cell.review == "picked" and self.of(cell) for cell in cells):
+            return set()
+        passed, pending, ended = set(), defaultdict(list), set()
+        for cell in sorted(cells, key=_turn):
+            stratum = self.of(cell)
+            if not cell.review:
+                ended.add(stratum)
+            elif cell.review == "picked" and stratum not in ended:
+                pending[stratum].append(cell)
+            elif cell.review == "asked":
+                passed.update(pending.pop(stratum, ()))
+        return passed
+
+    def _add(self, evidence: Evidence, cell: ShownCell, is_checked: bool, passed: set[ShownCell]) -> None:
         stratum, answer = self.of(cell), self.group_of.get(cell.label, self.groups)
         if stratum is None:
             if answer < self.groups:
                 (evidence.checked_missed if is_checked else evidence.added)[answer] += 1
-        elif is_checked or cell.review == "asked":
+        elif is_checked or cell.review == "asked" or (cell.review and cell in passed):
             evidence.sampled[(*stratum, answer)] += 1
             if is_checked and answer < self.groups:
                 evidence.checked_found[answer] += 1
@@ -69,7 +91,7 @@ class Strata:
         Within a stratum the order is as good as random, so that those which are looked at stand for the rest.
         """
         waiting = [
-            (hash((cell.box, cell.score)), stratum, number, at)
+            (_turn(cell), stratum, number, at)
             for number, photo in enumerate(photos)
             for at, cell in enumerate(photo.cells)
             if not (photo.is_checked or cell.review) and (stratum := self.of(cell))

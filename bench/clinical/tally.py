@@ -200,7 +200,7 @@ class Tally:
     def _photo_doubts(self, photos: Sequence[PhotoCount], waiting: int) -> list[Doubt]:
         doubts, most = [], self.rules.most_cells
         if waiting:
-            doubts.append(Doubt("some photos have not been counted yet", "wait for them"))
+            doubts.append(Doubt("some photos have not been counted yet", "wait for the remaining photos"))
         if any(photo.is_unreadable for photo in photos):
             doubts.append(Doubt("a photo could not be read", "mend or replace what could not be read"))
         if most and any(sum(photo.counts.values()) >= most for photo in photos if not photo.is_checked):

@@ -2,7 +2,7 @@
 
 import base64
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ class Table(NamedTuple):
     rows: list[list[str]]
     caveats: Sequence[str] = ()  # shown right under it
     links: Mapping[str, str] = {}  # by a row's first cell
-    alarms: Collection[str] = ()  # cells with one of these texts stand out
+    alarms: tuple[str, ...] = ()  # cells that end in one of these texts stand out
 
     def wordy_columns(self) -> list[int]:
         """Those of sentences or long names, which read better from the left."""
@@ -31,7 +31,8 @@ class Table(NamedTuple):
 
     def phone_names(self) -> list[str]:
         """A row's link leads to its whole name, so on a narrow screen it can be short."""
-        return short_names((row[0] for row in self.rows), 22)
+        names = [row[0] for row in self.rows]
+        return short_names(names, 22) if len(names) > 1 else names
 
 
 class Section(NamedTuple):

@@ -13,6 +13,7 @@ from bench.core.geometry import squares_around
 from bench.core.roles import Roles
 from bench.imaging.photo import Photo
 from bench.report.document import Captioned
+from bench.report.wording import shortened
 
 Shown = tuple[Cell, np.ndarray]
 
@@ -34,7 +35,7 @@ class LeastCertain:
     """Each class of each patient has the same room, so that a common class doesn't crowd out a rare one."""
 
     def __init__(self, roles: Roles, patients: int) -> None:
-        self.classes = roles.counted
+        self.classes = sorted(roles.counted, key=lambda name: name not in roles.plasma)
         self._room = min(_MOST_PER_PATIENT, _MOST_CELLS // patients) // len(self.classes)
         self._heaps: dict[tuple[str | None, str], list[_Kept]] = defaultdict(list)
         self._order = count(0, -1)
@@ -48,9 +49,11 @@ class LeastCertain:
         return list(zip(cells, photo.previews(squares_around(boxes, photo.size, 0.2), _THUMBNAIL), strict=True))
 
     def add(self, result: PhotoResult, shown: list[Shown]) -> None:
+        folder, slash, rest = result.name.partition("/")  # the patient's whole name stands above the gallery
+        name = f"{shortened(folder, 14)}/{rest}" if slash else result.name
         for cell, pixels in shown:
             place = f"\nx {sum(cell.box[::2]) / 2:.0f}, y {sum(cell.box[1::2]) / 2:.0f}" if cell.box else ""
-            heap, caption = self._heaps[result.patient, cell.label], f"{cell.score:.2f}\n{result.name}{place}"
+            heap, caption = self._heaps[result.patient, cell.label], f"{cell.score:.2f}\n{name}{place}"
             heapq.heappush(heap, _Kept(-cell.score, next(self._order), np.array(pixels), caption, result.name))
             if len(heap) > self._room:
                 heapq.heappop(heap)

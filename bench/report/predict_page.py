@@ -65,18 +65,17 @@ def _answer(patient: PatientResult) -> list[str]:
 
 def _overview(roles: Roles, patients: Patients) -> str:
     calls = Counter(call_of(patient.marrow) for patient in patients.values() if patient.marrow)
-    by_call = "; ".join(f"{call}: {calls[call]:,}" for call in CALLS.values() if calls[call])
+    by_call = "; ".join(f"{call} for {calls[call]:,}" for call in CALLS.values() if calls[call])
     settled = sum(patient.settled for patient in patients.values())
     if roles.plasma:
-        return f"{counted(len(patients), 'patient')}, {settled:,} settled. Plasma cells {by_call}."
+        return f"{counted(len(patients), 'patient')}, {settled:,} settled. Plasma cells: {by_call}."
     cells = counted(sum(patient.counted for patient in patients.values()), "white cell" if roles.leukocytes else "cell")
     return f"{counted(len(patients), 'patient')}, {settled:,} complete. {cells} in all."
 
 
 def _section(name: str, patient: PatientResult, cells: LeastCertain, is_alone: bool) -> Section:
-    notes = []
-    if patient.quality and patient.quality.verdict == "cannot tell":
-        notes.append(str(patient.quality.warning("count")))
+    notes, quality = [], patient.quality
+    unchecked = [str(quality.warning("count"))] if quality and quality.verdict == "cannot tell" else []
     if patient.copies:
         pairs = some(f"{copy} of {original}" for copy, original in patient.copies.items())
         notes.append(f"{counted(len(patient.copies), 'photo')} not counted again, being a copy: {pairs}.")
@@ -86,9 +85,9 @@ def _section(name: str, patient: PatientResult, cells: LeastCertain, is_alone: b
         if (shown := cells.of(name, label, but_photos=patient.copies))
     }
     if is_alone:
-        return Section(name, notes, galleries)
+        return Section(name, [*unchecked, *notes], galleries)
     tables = [_differential_table(patient)] if patient.differential else []
-    return Section(name, notes, galleries, _warnings(patient), _answer(patient), tables)
+    return Section(name, notes, galleries, _warnings(patient), [*_answer(patient), *unchecked], tables)
 
 
 def _patient_table(roles: Roles, patients: Patients) -> Table:
@@ -102,11 +101,15 @@ def _patient_row(name: str, patient: PatientResult, roles: Roles, with_different
     marrow, used = patient.marrow, patient.photos - len(patient.unreadable) - len(patient.copies)
     row, shown = [("Patient", name)], roles.leukocytes
     if marrow:
-        row += [("Plasma share", percent(marrow.share, marrow.interval)), ("Call", call_of(marrow))]
-    row.append(("Count", _state(patient)))
-    if marrow:
-        row.append(("As counted", as_counted(marrow)))
+        call = f"{call_of(marrow)}, {_state(patient)}"  # in one cell, so that no screen shows the first alone
+        row += [
+            ("Plasma share", percent(marrow.share, marrow.interval)),
+            ("Call", call),
+            ("As counted", as_counted(marrow)),
+        ]
         shown = shown or (roles.nucleated if len(roles.nucleated) == 2 else [])
+    else:
+        row.append(("Count", _state(patient)))
     for label in roles.leukocytes if with_differential else ():
         share = (patient.differential or {}).get(label)
         row.append((label, f"{percent(share.share, share.interval)} n={share.count:,}" if share else "–"))

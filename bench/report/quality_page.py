@@ -44,7 +44,7 @@ def quality_document(found: Inspection) -> Document:
             *found.problems,
             *found.notes,
         ],
-        tables=[Table("Batches", header, rows, links=links_to(sections), alarms=["outside"])],
+        tables=[Table("Batches", header, rows, links=links_to(sections), alarms=("outside",))],
         details=[Table("References", ["Reference", "Images", "Nuclei", "Weight", "Told apart by"], known)],
         figures={"Quality of each batch": _over_batches(verdicts, list(described))},
         sections=sections,

@@ -32,17 +32,25 @@ def shortened(name: str, length: int = 34) -> str:
 def short_names(names: Iterable[str], length: int = 34) -> list[str]:
     """Names that differ still do: long ones lose their middle, or else the words that they share, or nothing."""
     names = list(names)
-    long = [re.findall(r"[^\W_]+|[\W_]+", name) for name in set(names) if len(name) > length]
-    start, end = (_shared_length(order) for order in (long, [words[::-1] for words in long]))
-    cut = {name: f"{'…' * bool(start)}{name[start : len(name) - end]}{'…' * bool(end)}" for name in map("".join, long)}
-    attempts = ([shortened(kept.get(name, name), length) for name in names] for kept in ({}, cut))
-    return next((short for short in attempts if len(set(short)) == len(set(names))), names)
+    long = [name for name in set(names) if len(name) > length]
+    for cut in ({}, _without_shared_words(long, spared=2), _without_shared_words(long, spared=0)):
+        short = [shortened(cut.get(name, name), length) for name in names]
+        if len(set(short)) == len(set(names)):
+            return short
+    return names
 
 
-def _shared_length(names: Sequence[Sequence[str]]) -> int:
+def _without_shared_words(names: Sequence[str], spared: int) -> dict[str, str]:
+    """Of the words and gaps that all start or end with, `spared` stay on each side."""
+    split = [re.findall(r"[^\W_]+|[\W_]+", name) for name in names]
+    start, end = (_shared_length(order, spared) for order in (split, [words[::-1] for words in split]))
+    return {name: f"{'…' * bool(start)}{name[start : len(name) - end]}{'…' * bool(end)}" for name in names}
+
+
+def _shared_length(names: Sequence[Sequence[str]], spared: int) -> int:
     """In letters, of the words that they all start with."""
-    shared = takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))
-    return sum(len(words[0]) for words in shared) if len(names) > 1 else 0
+    shared = list(takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False)))
+    return sum(len(words[0]) for words in shared[: -spared or None]) if len(names) > 1 else 0
 
 
 def number(value: float | None) -> str:
