@@ -11,6 +11,7 @@ from helpers import QUICK, make_cell_folders, read_csv, read_json, sample, write
 from scipy.special import expit
 from sklearn import metrics as sk
 
+from bench.core.model import Limits, Targets
 from bench.core.predictions import called
 from bench.inference.engines.heat_maps import heat_map
 from bench.report.document import Table
@@ -109,15 +110,24 @@ def test_a_cnns_heat_map_is_the_class_activation_map():
     with torch.no_grad():
         places = model.backbone.network.forward_features(model.backbone.prepared(image))[0]
         for_first = torch.einsum("c,chw->hw", model.head.weight[0] - model.head.weight[1], places).numpy() / 6
-    assert heat_map(model, image, 0, 1) - heat_map(model, image, 1, 0) == pytest.approx(for_first, abs=1e-7)
+    signed = heat_map(model, image, 0, 1) - heat_map(model, image, 1, 0)
+    assert signed[::32, ::32] == pytest.approx(for_first, abs=1e-7)
 
 
-@pytest.mark.parametrize(("backbone", "size", "side"), [("test_vit", 64, 4), ("swin_tiny_patch4_window7_224", 64, 2)])
-def test_a_transformers_heat_map_has_a_value_for_each_patch(backbone, size, side):
-    model, image = TimmClassifier(2, False, backbone, input_size=size).eval(), torch.rand(1, 3, size, size)
+def test_a_heat_map_peaks_on_the_only_thing_in_the_picture():
+    model = TimmClassifier(2, False, "resnet18").eval()
+    image = model.backbone.normalise.mean.repeat(1, 1, 128, 160)
+    image[..., 56:73, 88:105] = 1
     heat = heat_map(model, image, 0, 1) + heat_map(model, image, 1, 0)
-    assert heat.shape == (side, side)
-    assert (heat > 0).all()
+    assert np.unravel_index(heat.argmax(), heat.shape) == (64, 96)
+
+
+@pytest.mark.parametrize(("backbone", "patch"), [("test_vit", 16), ("swin_tiny_patch4_window7_224", 32)])
+def test_a_transformers_heat_map_has_a_value_for_each_patch(backbone, patch):
+    model, image = TimmClassifier(2, False, backbone, input_size=64).eval(), torch.rand(1, 3, 64, 64)
+    heat = heat_map(model, image, 0, 1) + heat_map(model, image, 1, 0)
+    assert (heat.shape, heat.min() > 0) == ((64, 64), True)
+    assert heat[0, 0] == heat[0, patch // 2 - 1] != heat[0, patch]
 
 
 def test_a_transformers_detector_starts_from_its_checkpoint_and_loads_without_it(bench, smears, tmp_path):
@@ -136,3 +146,20 @@ def test_a_transformers_detector_starts_from_its_checkpoint_and_loads_without_it
     bench("test", f"run={tmp_path / 'run'}", *smears, f"out={tmp_path / 'again'}")
     first, again = (read_json(tmp_path / folder / "predictions/test.json") for folder in ("run", "again"))
     assert again == first
+
+
+@pytest.mark.parametrize("kind", ["rt_detr", "d_fine"])
+def test_current_detectors_learn_from_cells_and_from_empty_images(kind, tmp_path):
+    from transformers import AutoConfig, RTDetrImageProcessor
+
+    from zoo.huggingface import TransformersDetector
+
+    AutoConfig.for_model(kind, decoder_layers=2, num_queries=20, num_denoising=4).save_pretrained(tmp_path)
+    RTDetrImageProcessor().save_pretrained(tmp_path)
+    arguments = TransformersDetector.complete_arguments({"checkpoint": str(tmp_path)}, np.ones(1))
+    model, images = TransformersDetector(2, False, **arguments), torch.rand(2, 3, 64, 96)
+    for classes in ([[1], [-1]], [[-1], [-1]]):
+        targets = Targets(torch.tensor([[[8.0, 8, 40, 30]]] * 2), torch.tensor(classes))
+        assert model.train().loss(images, targets)["total"].isfinite()
+    boxes, _, classes = model.eval().predict(images, Limits(0, 40))[0]
+    assert (boxes.shape, set(classes.tolist())) == ((40, 4), {0, 1})

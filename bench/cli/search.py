@@ -6,6 +6,7 @@ from bench.cli.sweep import Row
 from bench.config.invocation import Invocation
 
 _SWEEPER = "hydra/sweeper=optuna"
+_RANGE = re.compile(r"(tag|interval|range|choice)\(|[\w.-]+,")
 _SHORT_KEYS = {"trials": "hydra.sweeper.n_trials", "parallel": "hydra.sweeper.n_jobs"}
 
 
@@ -15,7 +16,10 @@ def is_search(arguments: list[str]) -> bool:
 
 
 def as_sweep(arguments: list[str]) -> list[str]:
-    pairs = (argument.partition("=") for argument in arguments if argument not in (_SWEEPER, "-m", "--multirun"))
+    """Hydra shows no sweep's config, so `--cfg` gets the keys that all trials share."""
+    pairs = [argument.partition("=") for argument in arguments if argument not in (_SWEEPER, "-m", "--multirun")]
+    if {"--cfg", "-c"} & {key for key, _, _ in pairs}:
+        return [key + equals + value for key, equals, value in pairs if not (key in _SHORT_KEYS or _RANGE.match(value))]
     return ["-m", _SWEEPER, *(_SHORT_KEYS.get(key, key) + equals + value for key, equals, value in pairs)]
 
 

@@ -7,9 +7,10 @@ from bench.core.errors import UserError, counted
 from bench.core.files import csv_rows, write_bytes, write_text
 from bench.report import plots
 from bench.report.document import Captioned, Document, Table
-from bench.report.gallery import LEGEND, whole_image
+from bench.report.gallery import LEGEND, picture, whole_image
 from bench.report.latex import latex
 from bench.report.wording import data_name, label, label_in_text, number, p_value, seeds_cell, with_interval
+from bench.scoring.classification import ClassificationRecords
 from bench.scoring.comparison import Comparison, Contender
 from bench.scoring.scorer import WITH_INTERVALS
 
@@ -21,7 +22,8 @@ _DOWNLOADS = {
     "Differences as PDF": "differences.pdf",
 }
 FILES = ("report.html", *_DOWNLOADS.values(), "scores.svg", "differences.svg")
-_OF_A_CLASS = {"detection": ("ap50", "recall"), "classification": ("sensitivity", "precision")}
+_IMPLIED = {"model.name": "model.family", "augment.name": "augment."}
+_OF_A_CLASS = {"detection": ("ap50", "recall"), "classification": ("sensitivity", "specificity", "precision")}
 
 
 def comparison_document(comparison: Comparison) -> Document:
@@ -40,7 +42,7 @@ def comparison_document(comparison: Comparison) -> Document:
             "differences": plots.intervals(gaps, f"Difference in {label_in_text(main)}", line=0),
         },
         legend=LEGEND if metrics.task == "detection" else "",
-        paired=True,
+        paired=metrics.task == "detection",
         links=_DOWNLOADS,
     )
     document.tables += [table for table in (*details, _settings_table(comparison)) if table.rows]
@@ -157,7 +159,7 @@ def _paper_panels(comparison: Comparison) -> list[Table]:
         gaps = ("–" if it is reference else with_interval(*it.scores.minus(reference.scores, metric)) for it in models)
         differences.append([name, *gaps])
         differences.append(["p (Holm)", *(p_value(p_values.get(it.name, (None, None))[1]) for it in models)])
-    panels = [Table("Test score [95% interval]", header, scores)]
+    panels = [Table(f"Test score [95% interval, resampling {_resampled(comparison)}]", header, scores)]
     return [*panels, Table(f"Paired difference from {reference.name}", header, differences), *_class_tables(comparison)]
 
 
@@ -170,17 +172,25 @@ def _breakdown_table(comparison: Comparison, noun: str) -> Table:
 
 
 def _settings_table(comparison: Comparison) -> Table:
+    """Another model or augmentation goes by its name, without all that follows from it."""
+    differences = comparison.differences()
+    implied = tuple(keys for name, keys in _IMPLIED.items() if name in differences)
     rows = [
         [key, *("–" if value is None else str(value) for value in values)]
-        for key, values in comparison.differences().items()
+        for key, values in differences.items()
+        if key in _IMPLIED or not key.startswith(implied)
     ]
     return Table("What else differs", ["", *(model.name for model in comparison.contenders)], rows)
 
 
+def _resampled(comparison: Comparison) -> str:
+    resampling = comparison.reference.scores.resampling
+    return counted(resampling.group_count, "patient" if resampling.unit == "group" else "image")
+
+
 def _method(comparison: Comparison) -> list[str]:
-    resampling, seeds = comparison.reference.scores.resampling, comparison.over_seeds
-    groups = counted(resampling.group_count, "patient" if resampling.unit == "group" else "image")
-    if resampling.possible:
+    groups, seeds = _resampled(comparison), comparison.over_seeds
+    if comparison.reference.scores.resampling.possible:
         lines = [
             f"Brackets are 95% intervals from resampling {groups}; those of differences add the seeds' spread.",
             "The p-values are two-sided, from the same paired resamples, with Holm's correction over the models.",
@@ -205,10 +215,19 @@ def _verdict(comparison: Comparison, contender: Contender) -> str:
 
 
 def _pairs(comparison: Comparison, other: Contender) -> list[Captioned]:
+    """Two detectors each get a picture with their boxes. Two classifiers share one."""
     pictures = []
     for image in comparison.disagreements(other):
+        calls = []
         for model in (comparison.reference, other):
             records = model.scores.records[0]
+            if isinstance(records, ClassificationRecords):
+                calls.append(f"{model.name}: {records.classes[records.predicted[image]]}")
+                continue
             pixels, caption = whole_image(records, image)
             pictures.append((pixels, f"{model.name}: {counted(records.errors_per_image()[image], 'error')}\n{caption}"))
+        if calls:
+            sample = records.samples[image]
+            caption = "\n".join([f"Label: {records.classes[sample.label]}", *calls, sample.id])
+            pictures.append((picture(sample), caption))
     return pictures

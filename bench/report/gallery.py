@@ -1,7 +1,9 @@
 """Pictures of a model's mistakes."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 import cv2
 import numpy as np
@@ -20,7 +22,7 @@ Explain = Callable[[Sample, str, str], tuple[np.ndarray, np.ndarray] | None]  # 
 LABEL_COLOUR, PREDICTION_COLOUR, MISTAKE_COLOUR = (0, 150, 60), (255, 150, 0), (230, 0, 30)
 LEGEND = "Labels are green, predictions orange, and the mistake in a close-up red."
 _SHOWN, _SHOWN_PER_IMAGE = 12, 2
-_CLOSE_UP, _WHOLE = 240, 480
+_CLOSE_UP, _WHOLE = 256, 480
 
 
 def picture(sample: Sample, long_side: int = _CLOSE_UP) -> np.ndarray:
@@ -29,9 +31,7 @@ def picture(sample: Sample, long_side: int = _CLOSE_UP) -> np.ndarray:
 
 def mistakes(records: Records, explain: Explain | None = None) -> dict[str, list[Captioned]]:
     if isinstance(records, ClassificationRecords):
-        wrong = np.flatnonzero(records.true != records.predicted)
-        worst = wrong[np.argsort(-records.confidence[wrong], kind="stable")][: 2 * _SHOWN]
-        return _with_heat_maps(records, worst, explain)
+        return _with_heat_maps(records, _worst_of_each_kind(records)[: 2 * _SHOWN], explain)
     cell_of, false_alarms, misses = records.errors()
     on_cell = np.flatnonzero(cell_of >= 0)
     confused = on_cell[records.matches.found.classes[on_cell] != records.matches.cells.classes[cell_of[on_cell]]]
@@ -42,7 +42,16 @@ def mistakes(records: Records, explain: Explain | None = None) -> dict[str, list
     }
 
 
-def _with_heat_maps(records: ClassificationRecords, wrong: np.ndarray, explain: Explain | None) -> dict:
+def _worst_of_each_kind(records: ClassificationRecords) -> list[int]:
+    """Kinds of mistake take turns: calls of a rare class are less confident, and would never be shown."""
+    by_kind = defaultdict(list)
+    for at in np.argsort(-records.confidence, kind="stable").tolist():
+        if records.true[at] != records.predicted[at]:
+            by_kind[records.true[at], records.predicted[at]].append(at)
+    return [at for turn in zip_longest(*by_kind.values()) for at in turn if at is not None]
+
+
+def _with_heat_maps(records: ClassificationRecords, wrong: Sequence[int], explain: Explain | None) -> dict:
     title, pictures = "Most confident mistakes", []
     for at in wrong:
         pixels, caption = whole_image(records, at)

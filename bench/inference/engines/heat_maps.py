@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from zoo.base import Classifier
 
 
 def heat_map(model: Classifier, image: Tensor, called: int, true: int) -> np.ndarray | None:
-    """Gradient times activation at the last layer that has places; after average pooling, that is Grad-CAM."""
+    """For each pixel, gradient times activation at the last layer that has places. In a CNN, that is Grad-CAM."""
     explained = model.explained_layer()
     if explained is None:
         return None
@@ -24,7 +25,8 @@ def heat_map(model: Classifier, image: Tensor, called: int, true: int) -> np.nda
 
     with torch.enable_grad():
         evidence: Any = LayerGradientXActivation(lead, layer).attribute(image.clone().requires_grad_())
-    return _by_place(evidence[0].detach(), network).clamp(min=0).cpu().numpy()
+    heat = _by_place(evidence[0].detach(), network).clamp(min=0).cpu().numpy()
+    return _over_pixels(heat, (image.shape[3], image.shape[2]), network)
 
 
 def _by_place(evidence: Tensor, network: nn.Module) -> Tensor:
@@ -32,3 +34,13 @@ def _by_place(evidence: Tensor, network: nn.Module) -> Tensor:
         return evidence.sum(dim=-1 if getattr(network, "has_channels_last", False) else 0)
     side = int(len(evidence) ** 0.5)  # a transformer's class and register tokens come before its square of patches
     return evidence[-side * side :].sum(dim=-1).reshape(side, side)
+
+
+def _over_pixels(heat: np.ndarray, size: tuple[int, int], network: nn.Module) -> np.ndarray:
+    """Padded convolutions centre each place on its square's first pixel, so plain resizing would shift the map."""
+    stem = next((layer for layer in network.modules() if isinstance(layer, nn.Conv2d)), None)
+    if stem is None or not any(stem.padding):
+        return cv2.resize(heat, size)
+    to_places = np.array([[heat.shape[1] / size[0], 0, 0], [0, heat.shape[0] / size[1], 0]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(heat, to_places, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)

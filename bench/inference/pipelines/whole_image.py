@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import batched
 from typing import Any
 
-import cv2
 import numpy as np
 
 from bench.core.dataset import Sample
@@ -47,7 +46,7 @@ class WholeImage(Predictor):
         heat = backend.heat_map(batch, *labels)
         if heat is None:
             return None
-        return pixels, cv2.resize(heat, batch.shape[2:0:-1])[: len(pixels), : pixels.shape[1]]
+        return pixels, heat[: len(pixels), : pixels.shape[1]]
 
     @property
     def splits_at_features(self) -> bool:
