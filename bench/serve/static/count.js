@@ -86,6 +86,12 @@ export class Count {
     return this.sample.summary?.state === this.state ? this.sample.summary : null;
   }
 
+  /** The last summary may stay for the moment that a new one takes, but not through an outage. */
+  get shownSummary() {
+    if (!this.photos.length) return null;
+    return this.isOutOfReach ? this.summary : this.sample.summary;
+  }
+
   get verdict() {
     if (!this.photos.length) return { text: "", className: "" };
     const summary = this.summary;

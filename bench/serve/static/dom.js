@@ -40,6 +40,8 @@ export function showChildren(parent, items) {
 }
 
 export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const percent = (share) => typeof share === "number" ? `${(100 * share).toFixed(1)}%` : "";
+export const percentRange = (range) => range ? `${percent(range[0]).slice(0, -1)}–${percent(range[1])}` : "";
 
 /** A second tap would land on whatever the first one has brought under the finger. So would a held key. */
 export function ignoreDoubleTaps() {

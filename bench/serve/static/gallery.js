@@ -3,7 +3,7 @@
 import { showCards } from "./cards.js";
 import { askAbout, askAboutNext } from "./cell_dialog.js";
 import { NOT_A_CELL } from "./cells.js";
-import { byId, element, setText, showChildren } from "./dom.js";
+import { byId, element, percent, percentRange, setText, showChildren } from "./dom.js";
 import { closeUp, colourStyle } from "./pictures.js";
 
 const REACH = 1.4;
@@ -52,7 +52,7 @@ function cellsByClass(count, round) {
 }
 
 function emptySection(count, label) {
-  const heading = element("h3", { style: colourStyle(count.model, label) });
+  const heading = element("h3", { style: colourStyle(count.model, label) }, `${label} `, element("span"));
   return element(
     "section",
     { othersShown: 0 },
@@ -67,7 +67,9 @@ function fillSection(section, count, label, { now, others }) {
   const shown = Math.max(section.othersShown, now.length ? 0 : GLIMPSE);
   const waiting = now.filter(count.isWaiting), hidden = others.length - shown;
   const [confirm, more] = section.querySelectorAll(".confirm, .more");
-  setText(section.querySelector("h3"), `${label}: ${(now.length + others.length).toLocaleString("en")}`);
+  const row = count.shownSummary?.rows.find(({ name }) => name === label);
+  const share = row?.interval ? ` · ${percent(row.share)} (${percentRange(row.interval)})` : "";
+  setText(section.querySelector("h3 span"), (now.length + others.length).toLocaleString("en") + share);
   confirm.hidden = !waiting.length;
   confirm.textContent = `Confirm these ${waiting.length}`;
   confirm.onclick = () => count.answer(waiting, label, true);

@@ -69,11 +69,11 @@ function showSample(count) {
   byId("undo").disabled = !count.history.length;
 }
 
-/** The last summary may stay, dimmed, for the moment that a new one takes; but never as settled. */
+/** A summary that is out of date is dimmed, and never shown as settled. */
 function showAnswer(count) {
   const current = count.summary, isEmpty = !count.photos.length;
   const isBusy = !isEmpty && !current && !count.isOutOfReach;
-  const summary = isEmpty ? null : isBusy ? count.sample.summary : current;
+  const summary = count.shownSummary;
   const counts = countsOf(count.originals.flatMap((photo) => photo.cells), count.model?.classes ?? []);
   const total = Object.values(counts).reduce((sum, number) => sum + number, 0);
   byId("count").ariaBusy = String(isBusy);

@@ -2,13 +2,12 @@
 
 import { stateOf } from "./cards.js";
 import { countsOf, isAnswered } from "./cells.js";
-import { byId, counted, element } from "./dom.js";
+import { byId, counted, element, percent, percentRange } from "./dom.js";
 import { spreadsheet } from "./spreadsheet.js";
 
 export const RESEARCH_ONLY = "This is research software, not a diagnosis.";
 export const NO_RESULT = "No result: the server has not added up the count as it now stands.";
 
-const percent = (share) => share === null || share === undefined ? "" : `${(100 * share).toFixed(1)}%`;
 const rounded = (share) => share === null || share === undefined ? null : Number((100 * share).toFixed(2));
 
 /** The day, where the user is, on which the count began. */
@@ -59,8 +58,7 @@ export function showResult(count) {
   byId("shares").replaceChildren(
     line("th", ["Class", "Cells", "Share", "95% interval", "As counted"]),
     ...rows.map(({ name, count, share, interval, raw_share }) => {
-      const range = interval ? `${percent(interval[0]).slice(0, -1)}–${percent(interval[1])}` : "";
-      return line("td", [name, count.toLocaleString("en"), percent(share), range, percent(raw_share)]);
+      return line("td", [name, count.toLocaleString("en"), percent(share), percentRange(interval), percent(raw_share)]);
     }),
   );
   byId("facts").replaceChildren(
