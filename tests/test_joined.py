@@ -88,6 +88,12 @@ def test_a_joined_run_trains_and_is_read_again(bench, two, tmp_path):
     assert "recomputed 1 row" in bench("verify", f"boards={tmp_path / 'boards'}", f"data_root={tmp_path}")
 
 
+def test_a_list_takes_paths_as_typed(tmp_path):
+    folders = [make_cell_folders(tmp_path / name, seed, 2) for seed, name in enumerate(("Zoë (1)", "b"))]
+    dataset = read_dataset(settings(f"dataset=[{folders[0]},{folders[1]}]"))
+    assert (dataset.name, len(dataset.samples)) == ("Zoë (1)_and_b", 12)
+
+
 def test_python_takes_a_list_too(tmp_path):
     folders = [
         {"format": "folders", "path": make_cell_folders(tmp_path / name, seed, 4)} for seed, name in enumerate("ab")

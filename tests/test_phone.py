@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 
 import bench as cellbench
 from bench.clinical.counts import Cell
+from bench.data.labelled_photos import Label, LabelledPhoto, dataset_files
 from bench.data.loading import read_dataset
 from bench.serve.guard import ServerLimits
 from bench.serve.service import create_app
@@ -154,6 +155,27 @@ def test_the_download_is_a_dataset_with_the_corrections(page, photos, tmp_path):
     np.testing.assert_allclose(partly.confirmed, [(0, 0, 32, 32), (40, 0, 72, 32), added], atol=2)
     np.testing.assert_allclose(partly.boxes.xyxy[[0, 1, -1]], [(40, 0, 72, 32), (80, 0, 112, 32), added], atol=2)
     assert partly.boxes.classes[[0, 1, -1]].tolist() == [0, 1, 1]
+
+
+def test_the_page_writes_labels_as_predict_does_and_within_the_photo(page):
+    size = (641, 479)
+    points = np.random.default_rng(0).uniform(5, 470, (100, 2)).round(1).tolist()
+    boxes = [box for point in points for box in ([0, 0, *point], [*point, *size])]
+    write = """async (photo) => {
+      const {datasetFiles} = await import("./static/dataset.js"), photos = [photo], model = {classes: ["a"]};
+      const files = await datasetFiles({model, sample: {name: ""}, photos, originals: photos, file() {}});
+      return Object.entries(files).find(([path]) => path.startsWith("labels/"))[1];
+    }"""
+    cells = [{"label": "a", "box": box} for box in boxes]
+    by_python = dict(dataset_files(["a"], [LabelledPhoto("1.jpg", None, size, [Label("a", box) for box in boxes])]))
+    for text in (
+        page.evaluate(write, {"name": "1.jpg", "size": size, "cells": cells}),
+        by_python["labels/1.txt"].decode(),
+    ):
+        _, middle, sides = np.hsplit(np.loadtxt(text.splitlines()), [1, 3])
+        corners = np.hstack([middle - sides / 2, middle + sides / 2])
+        np.testing.assert_allclose(corners * (*size, *size), boxes, atol=0.01)
+        assert 0 <= corners.min() < corners.max() <= 1
 
 
 def test_a_double_tap_counts_once_and_can_be_undone(page, photos):

@@ -111,6 +111,7 @@ def test_a_slide_s_mitoses_are_reviewed_and_become_patches(bench, browser, spot_
         for key in ("0", "0", "Escape"):
             page.keyboard.press(key)
         expect(page.locator("#headline")).to_have_text("Mitotic count 14, score 2")
+        expect(page.locator("#gallery h3").last).to_have_text("not a mitosis 2")
         press(page, "#undo")
         press(page, ".confirm")
         expect(page.locator("#status")).to_have_text("Settled")

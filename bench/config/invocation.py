@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,6 +18,7 @@ from hydra.version import VersionBase
 from omegaconf import OmegaConf
 
 from bench.config import paths
+from bench.config.overrides import is_path
 from bench.config.parts import with_whole_parts
 from bench.core.files import typed
 
@@ -44,7 +45,8 @@ class Invocation:
     def composed(self) -> Composed:
         config, choices = self.known or compose(self.command, self.overrides, self.config_dir)
         joined = [key for key in ("dataset", "against", "train_also") if "parts" in (config.get(key) or {})]
-        return Composed(config | {key: with_whole_parts(config[key], self._dataset) for key in joined}, choices)
+        is_own = partial(is_path, config_dir=self.config_dir)
+        return Composed(config | {key: with_whole_parts(config[key], self._dataset, is_own) for key in joined}, choices)
 
     def _dataset(self, name: str) -> Config:
         return compose("audit", [f"dataset={name}"], self.config_dir).config["dataset"]

@@ -60,7 +60,8 @@ def _column_overrides(argument: str) -> list[str]:
 def _quoted_override(argument: str, sweeping: bool) -> str:
     written, _, value = argument.partition("=")
     key = written.lstrip("+")
-    if key in _LISTS and value.startswith("[") and value.endswith("]") and not _exists(value):
+    lists_texts = key in _LISTS or (key == "dataset" and "{" not in value)
+    if lists_texts and value.startswith("[") and value.endswith("]") and not _exists(value):
         items = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]+?)\s*(?:,|$)""", value[1:-1])
         return f"{written}=[{','.join(map(_quoted, items))}]"
     if (key not in _PATHS | _TEXTS and ".columns." not in key) or value == "null":

@@ -1,4 +1,4 @@
-"""`dataset=[a,b]`: each name, or each mapping of keys, becomes a whole dataset's config."""
+"""`dataset=[a,b]`: each name, path or mapping of keys, becomes a whole dataset's config."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -19,10 +19,11 @@ def as_joined(override: str) -> list[str]:
     return ["dataset=joined", f"dataset.parts={value}"]
 
 
-def with_whole_parts(dataset: Config, config_of: Callable[[str], Config]) -> Config:
+def with_whole_parts(dataset: Config, config_of: Callable[[str], Config], is_path: Callable[[str], bool]) -> Config:
     if not dataset["parts"]:
         raise UserError("Name the datasets to join, as in dataset=[bccd,txl_pbc].")
-    parts = [_whole(part, config_of) for part in dataset["parts"]]
+    given = [{"format": "auto", "path": part} if is_path(str(part)) else part for part in dataset["parts"]]
+    parts = [_whole(part, config_of) for part in given]
     inherited = {key: parts[0].get(key) for key in _FROM_THE_FIRST if dataset.get(key) is None}
     if dataset.get("hit_radius") is not None or inherited["hit_radius"]:
         parts = [part | {"hit_radius": dataset.get("hit_radius") or inherited["hit_radius"]} for part in parts]

@@ -15,6 +15,7 @@ Box = tuple[float, float, float, float]
 
 IMAGES, SETTINGS = "images", "data.yaml"
 LABEL_FILES = {"yolo": "labels/classes.txt", "coco": "labels/annotations.json", "csv": "labels.csv"}
+_SLACK = 2e-6  # so that rounding puts no YOLO box over the photo's edge
 
 
 class Label(NamedTuple):
@@ -80,7 +81,7 @@ def _yolo_rows(photo: LabelledPhoto, classes: Sequence[str]) -> str:
     width, height = photo.size
     return "".join(
         f"{label} {(x1 + x2) / 2 / width:.6f} {(y1 + y2) / 2 / height:.6f} "
-        f"{(x2 - x1) / width:.6f} {(y2 - y1) / height:.6f}\n"
+        f"{(x2 - x1) / width - _SLACK:.6f} {(y2 - y1) / height - _SLACK:.6f}\n"
         for label, x1, y1, x2, y2 in _boxes(photo, classes)
     )
 

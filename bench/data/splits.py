@@ -132,7 +132,8 @@ def partition(
     if count < len(shares):
         noun = "patient" if any(sample.group for sample in samples) else "distinct image"
         raise UserError(
-            f"{counted(count, noun)} cannot fill {len(shares)} separate splits. Add data, or give the splits."
+            f"{counted(count, noun)} cannot fill {len(shares)} separate splits. Add data, or give the splits. "
+            "`adapt` fits a finished run to so little."
         )
     diagnoses = sorted({sample.diagnosis for sample in samples if sample.diagnosis})
     strata = [[True, *(sample.diagnosis == diagnosis for diagnosis in diagnoses)] for sample in samples]

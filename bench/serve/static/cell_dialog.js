@@ -33,7 +33,7 @@ export function askAbout(count, place) {
   const choices = (isMissed ? classes : [...classes, NOT_A_CELL]).map((label, at) => {
     const key = label === NOT_A_CELL ? "0" : at < 9 ? String(at + 1) : "";
     const properties = { className: label === cell.label ? "primary" : "", style: colourStyle(count.model, label) };
-    const button = element("button", { ...properties, onclick: () => choose(label) }, `${label} `);
+    const button = element("button", { ...properties, onclick: () => choose(label) }, `${count.nameOf(label)} `);
     if (key) button.append(element("kbd", { ariaHidden: "true" }, button.dataset.key = key));
     return button;
   });

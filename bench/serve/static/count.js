@@ -1,7 +1,7 @@
 // One sample's count: its photos, a person's answers with their undo, and the server's summary of them.
 // `PhoneCount` keeps it in the browser, and `FolderCount` on the server's disk.
 
-import { answered, isAnswered, missedCell } from "./cells.js";
+import { answered, isAnswered, missedCell, NOT_A_CELL } from "./cells.js";
 
 const ROUND = 20;
 const ROUND_PER_CLASS = 4;
@@ -65,6 +65,11 @@ export class Count {
   originalOf(photo) {
     const name = this.sample.summary?.result.copies?.[photo.name];
     return name && this.photos.find((other) => other.name === name);
+  }
+
+  /** What a person rejects on a slide may well be a cell. */
+  nameOf(label) {
+    return label === NOT_A_CELL && !this.hasPhotos ? "not a mitosis" : label;
   }
 
   photo(id) {

@@ -4,6 +4,7 @@ import { realCells } from "./cells.js";
 import { fileStem, NO_RESULT, RESEARCH_ONLY } from "./result.js";
 
 const IMAGE_ENDING = /\.(jpe?g|png|bmp|tiff?|webp|hei[cf]|avif|gif)$/i;
+const SLACK = 2e-6; // so that rounding puts no box over the photo's edge
 
 /** A text or a blob for each path. */
 export async function datasetFiles(count) {
@@ -47,7 +48,8 @@ function boxFiles(photos, classes) {
 }
 
 function yoloRow({ label, box: [x1, y1, x2, y2] }, [width, height], classes) {
-  const values = [(x1 + x2) / 2 / width, (y1 + y2) / 2 / height, (x2 - x1) / width, (y2 - y1) / height];
+  const sides = [(x2 - x1) / width - SLACK, (y2 - y1) / height - SLACK];
+  const values = [(x1 + x2) / 2 / width, (y1 + y2) / 2 / height, ...sides];
   return `${classes.indexOf(label)} ${values.map((value) => value.toFixed(6)).join(" ")}\n`;
 }
 

@@ -52,7 +52,7 @@ function cellsByClass(count, round) {
 }
 
 function emptySection(count, label) {
-  const heading = element("h3", { style: colourStyle(count.model, label) }, `${label} `, element("span"));
+  const heading = element("h3", { style: colourStyle(count.model, label) }, `${count.nameOf(label)} `, element("span"));
   return element(
     "section",
     { othersShown: 0 },
@@ -91,7 +91,7 @@ function tile(count, place, label) {
   const photo = count.photo(place.id), isWaiting = count.isWaiting(place);
   const properties = {
     className: isWaiting ? "tile" : "tile answered",
-    ariaLabel: `${label} in ${photo.name}${isWaiting ? "" : ", reviewed"}`,
+    ariaLabel: `${count.nameOf(label)} in ${photo.name}${isWaiting ? "" : ", reviewed"}`,
     onclick: () => askAbout(count, place),
   };
   return element("button", properties, closeUp(count, photo, count.cell(place), REACH));

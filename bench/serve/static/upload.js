@@ -13,9 +13,9 @@ export async function examine(file, model, seconds) {
   const form = new FormData();
   form.append("file", smaller ?? file, "photo");
   const { preview: fromServer, ...found } = await call(`predict?preview=${!bitmap}`, form, seconds);
-  const scale = smaller ? size[0] / found.size[0] : 1;
+  const scales = found.size.map((side, axis) => smaller ? size[axis] / side : 1);
   const cells = found.cells.map(({ label, score, box }) => {
-    return { label, score, box: box && box.map((value) => Math.round(10 * scale * value) / 10) };
+    return { label, score, box: box && box.map((value, at) => Math.round(10 * scales[at % 2] * value) / 10) };
   });
   const bytes = fromServer && Uint8Array.from(atob(fromServer), (letter) => letter.charCodeAt(0));
   return {
