@@ -25,6 +25,9 @@ import openvino  # noqa: E402
 if sys.modules["openvino.tools.ovc"] is None:  # the user's own program may want it
     del sys.modules["openvino.tools.ovc"]
 
+# OpenVINO fills its tables of NumPy types on their first use, and two threads that get there together hang for ever.
+openvino.Tensor(np.zeros(1, openvino.Type.f32.to_dtype()), shared_memory=True)
+
 DIGEST_KEY = "source_sha256"
 _GRAPH_VERSION = 1
 _COMPILED_SHAPES = 6  # past these, one graph for any shape serves; it is a little slower, but compiles once
