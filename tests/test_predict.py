@@ -143,6 +143,19 @@ def test_labels_load_again_and_are_never_overwritten(bench, detector_run, photos
     assert "would be overwritten" in bench(*command, f"out={tmp_path / 'mine'}", fails=True)
 
 
+@pytest.mark.parametrize("kind", ["yolo", "coco", "csv"])
+def test_a_folder_of_labels_is_a_dataset_as_it_stands(bench, detector_run, svm_run, patients, tmp_path, kind):
+    run, out = svm_run if kind == "csv" else detector_run, tmp_path / "out"
+    bench("predict", f"run={run}", f"source={patients}", f"labels={kind}", "qc=false", f"out={out}")
+    write(out / "reviewed.csv", (out / "reviewed.csv").read_text().replace(",no,", ",yes,", 4))
+    printed = bench("audit", f"dataset={out}", f"out={tmp_path / 'audit'}")
+    (split,) = read_json(tmp_path / "audit/audit.json")["splits"].values()
+    counted = read_csv(out / "counts.csv")[:4]
+    assert (split["images"], split["patients"]) == (4, 2)
+    assert split["cells"] == {name: sum(int(row[name]) for row in counted) for name in split["cells"]}
+    assert "2 photos that nobody reviewed left out" in printed
+
+
 def test_one_photo_from_a_cold_start_needs_no_torch_and_no_telemetry(detector_run, photos, tmp_path):
     command = [
         sys.executable,

@@ -28,7 +28,7 @@ def _answer(results: Agreement) -> list[str]:
             }
             known = [f"{figure} {value:.2f}" for figure, value in figures.items() if value is not None]
             sentences += [f"{name}: {', '.join(known)}."] if known else []
-    return [" ".join(sentences)] if sentences else []
+    return sentences
 
 
 def _table(title: str, conditions: Conditions) -> Table:

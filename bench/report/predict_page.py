@@ -127,7 +127,7 @@ def _state(patient: PatientResult) -> str:
 def _differential_table(patient: PatientResult) -> Table:
     rows = [
         [name, percent(share.share, share.interval), f"{share.count:,} ({percent(share.raw_share)})"]
-        for name, share in (patient.differential or {}).items()
+        for name, share in sorted((patient.differential or {}).items(), key=lambda item: -item[1].share)
     ]
     return Table("Differential", ["Cell", "Share", "As counted"], rows)
 

@@ -22,10 +22,11 @@ from bench.data.cell_table import (
     whole,
 )
 from bench.data.collector import Collector
+from bench.data.labelled_photos import LABEL_FILES
 from bench.data.layout import Layout, ListedLayout, is_clutter, split_called, split_in, typed_path
 from bench.data.metadata import spelt_alike
 from bench.data.name_index import NameIndex, plain
-from bench.data.reviewed import REVIEW_TABLES
+from bench.data.reviewed import REVIEW_TABLES, REVIEWED
 from bench.data.settings import DatasetSettings
 from bench.data.table import Row, Table
 
@@ -66,6 +67,8 @@ def _tables(path: Path, settings: DatasetSettings) -> dict[Path, str | None]:
     """Each with the split that its name gives."""
     if path.is_file() or settings.release.marker:
         return {path if path.is_file() else path / str(settings.release.marker): None}
+    if (path / REVIEWED).exists() and (path / LABEL_FILES["csv"]).exists():  # beside `predict`'s other tables
+        return {path / LABEL_FILES["csv"]: None}
     files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in TABLE_SUFFIXES]
     files = [file for file in files if not is_clutter(file.name) and file.name not in REVIEW_TABLES]
     by_split = {file: split for file in files if (split := split_in(Path(), file.name))}
