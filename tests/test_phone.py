@@ -96,10 +96,15 @@ def test_a_count_is_reviewed_until_it_is_settled_and_printed_on_one_page(page, p
     for key in ("Enter", "0", "z", "Enter", "Escape"):
         page.keyboard.press(key)
     expect(page.locator(".tile.answered")).to_have_count(2)
+    shows(page, 80, 160)
+    expect(page.locator("#whole-photo")).to_be_empty()  # not in the middle of a round
+    page.reload()
+    press(page, "[data-view=review]")
+    expect(page.locator("#whole-photo .swatch")).to_have_text([f"{PLASMA} 20", f"{OTHER} 40"])
 
     press(page, "[data-view=photos]")
     for number in range(4):
-        press(page, f".is_checked >> nth={number}")
+        press(page, f"#cards .is_checked >> nth={number}")
     expect(page.locator("#status")).to_have_text("Settled")
     expect(page.locator("#headline")).not_to_be_in_viewport()
     expect(page.locator("#verdict")).to_have_text("✓ Settled")

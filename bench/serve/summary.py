@@ -25,7 +25,7 @@ def summary_of(tallied: Tallied, learnt_from: str) -> Summary:
         result=msgspec.to_builtins(patient),
         headline=headline(patient),
         settled=patient.settled,
-        status=status if patient.settled else f"Not settled: {'; '.join(patient.advice)}.",
+        status=status if patient.settled else f"Not settled: {'; '.join(patient.advice)}.".replace("`", ""),
         reasons="" if patient.settled else f"Why: {'; '.join(patient.doubts)}.",
         rows=_rows(patient),
         method=method_of(patient),

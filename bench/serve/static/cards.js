@@ -1,9 +1,9 @@
 // Whole photos, with their cells drawn on them.
 
 import { askAbout } from "./cell_dialog.js";
-import { cellAt, realCells } from "./cells.js";
+import { cellAt, countsOf, realCells } from "./cells.js";
 import { byId, counted, element, showChildren } from "./dom.js";
-import { wholePhoto } from "./pictures.js";
+import { swatch, wholePhoto } from "./pictures.js";
 
 export function showPhotos(count) {
   const photos = count.canAddPhotos ? [...count.sample.photos].reverse() : count.sample.photos;
@@ -45,7 +45,18 @@ function card(count, photo, isCounted, state) {
   if (isCounted) toggle("is_checked", photo.is_checked ? "Not checked after all" : "All right, and none missed");
   if (count.canAddPhotos) toggle("dropped", photo.dropped ? "Put back" : "Drop");
   const caption = element("p", { className: "state" }, element("b", {}, photo.name), `: ${state}`);
-  return element("div", { className: "card" }, caption, ...isCounted ? [tappable(count, photo)] : [], buttons);
+  return element(
+    "div",
+    { className: "card" },
+    caption,
+    ...isCounted ? [tappable(count, photo), legendOf(count, photo)] : [],
+    buttons,
+  );
+}
+
+function legendOf({ model }, photo) {
+  const present = Object.entries(countsOf(photo.cells, model.classes)).filter(([, number]) => number);
+  return element("p", { className: "quiet" }, ...present.map((entry) => swatch(model, entry)));
 }
 
 function tappable(count, photo) {

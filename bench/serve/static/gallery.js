@@ -12,7 +12,9 @@ const MORE_AT_A_TIME = 60;
 
 export function showGallery(count) {
   const round = count.round, next = round.find(count.isWaiting), summary = count.sample.summary;
-  const photo = summary?.wants_photos && count.originals.find((photo) => !photo.is_checked);
+  // A photo must not push the cells away while a person is going through them.
+  const mayShowPhoto = byId("whole-photo").hasChildNodes() || round.every(count.isWaiting);
+  const photo = summary?.wants_photos && mayShowPhoto && count.originals.find((photo) => !photo.is_checked);
   setText(byId("review-advice"), adviceFor(count, next, photo));
   showCards(byId("whole-photo"), count, photo ? [photo] : []);
   byId("one-by-one").hidden = !next;
@@ -56,8 +58,9 @@ function emptySection(count, label) {
   return element(
     "section",
     { othersShown: 0 },
-    element("div", { className: "row" }, heading, element("button", { className: "confirm" })),
+    heading,
     element("div", { className: "tiles now" }),
+    element("button", { className: "confirm" }),
     element("div", { className: "tiles others" }),
     element("button", { className: "more quiet" }),
   );
@@ -71,7 +74,7 @@ function fillSection(section, count, label, { now, others }) {
   const share = row?.interval ? ` · ${percent(row.share)} (${percentRange(row.interval)})` : "";
   setText(section.querySelector("h3 span"), (now.length + others.length).toLocaleString("en") + share);
   confirm.hidden = !waiting.length;
-  confirm.textContent = `Confirm these ${waiting.length}`;
+  confirm.textContent = waiting.length === 1 ? "Confirm it" : `Confirm these ${waiting.length}`;
   confirm.onclick = () => count.answer(waiting, label, true);
   more.hidden = hidden <= 0;
   more.textContent = `Show ${Math.min(hidden, MORE_AT_A_TIME)} more`;

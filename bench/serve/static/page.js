@@ -6,7 +6,7 @@ import { countsOf } from "./cells.js";
 import { hasShares } from "./count.js";
 import { byId, counted, element, ignoreDoubleTaps, setText, showChildren } from "./dom.js";
 import { showGallery } from "./gallery.js";
-import { colourStyle, forgetPicturesBut } from "./pictures.js";
+import { forgetPicturesBut, swatch } from "./pictures.js";
 import { fileStem, NO_RESULT, showResult } from "./result.js";
 
 const VIEWS = { photos: showPhotos, review: showGallery, result: showResult };
@@ -84,8 +84,10 @@ function showAnswer(count) {
   const { text, className } = count.verdict;
   setText(byId("verdict"), text, className); // its tab stays in view when the answer has scrolled away
   showProgress(summary);
-  const entry = ([name, number]) => element("span", { style: colourStyle(count.model, name) }, `${name} ${number}`);
-  showChildren(byId("legend"), Object.entries(counts).map((look) => ({ look, build: () => entry(look) })));
+  showChildren(
+    byId("legend"),
+    Object.entries(counts).map((look) => ({ look, build: () => swatch(count.model, look) })),
+  );
   for (const id of ["print", "spreadsheet", "download"]) byId(id).disabled = isEmpty || isBusy;
 }
 

@@ -1,7 +1,7 @@
 // A photo, or a cell in its surroundings, as SVG in the photo's own pixels. The browser does the cutting and scaling.
 
 import { boxOf, isAnswered, NOT_A_CELL } from "./cells.js";
-import { svgElement } from "./dom.js";
+import { element, svgElement } from "./dom.js";
 
 const addresses = new Map(); // by photo
 const loaders = new WeakMap(); // by picture
@@ -24,6 +24,10 @@ export function forgetPicturesBut(photos) {
 }
 
 export const colourStyle = (model, label) => `--colour: ${model.colours[model.classes.indexOf(label)] ?? "#777"}`;
+
+export function swatch(model, [label, number]) {
+  return element("span", { className: "swatch", style: colourStyle(model, label) }, `${label} ${number}`);
+}
 
 export const wholePhoto = (count, photo, cells) => picture(count, photo, [0, 0, ...photo.size], cells);
 
