@@ -253,7 +253,8 @@ def test_photos_outlive_a_reload_and_never_pass_to_the_next_sample(page, tmp_pat
     large[2].unlink()  # as a camera's file goes
     shows(page, 60, 120)
     first = record_in(downloaded(page, "#download", tmp_path))["photos"][0]
-    assert (first["size"], first["cells"][1]["box"]) == ([2400, 1440], [240, 0, 432, 192])
+    assert first["size"] == [2400, 1440]
+    assert first["cells"][1]["box"] == pytest.approx([240, 0, 432, 192], abs=0.5)  # the shrunk photo has whole pixels
 
     page.set_input_files("#pick", large[3])
     page.evaluate("document.getElementById('reset').click()")
