@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from fastapi import FastAPI, HTTPException
@@ -17,8 +17,6 @@ from bench.serve.guard import ServerLimits
 from bench.serve.messages import Answers, Summary
 from bench.serve.page import as_jpeg, page_app
 from bench.serve.reviewable import FoundPhoto
-
-T = TypeVar("T")
 
 
 class Save(BaseModel):
@@ -96,7 +94,7 @@ def create_review_app(corrections: Corrections, token: str | None) -> FastAPI:
     return app
 
 
-def _item(items: Sequence[T], at: int) -> T:
+def _item[T](items: Sequence[T], at: int) -> T:
     if not 0 <= at < len(items):
         raise HTTPException(404, "There is no such sample or photo. Reload the page.")
     return items[at]
