@@ -17,14 +17,18 @@ CHOICES = [f"{file.parent.name}={file.stem}" for file in sorted(CONF.glob("*/[!_
 
 
 @pytest.mark.parametrize("choice", CHOICES)
-def test_every_config_composes_and_is_listed(bench, choice):
+def test_every_config_composes(bench, choice):
     group, name = choice.split("=")
     needed = ["dataset.parts=[demo]"] if name == "joined" else []
     if group == "paper":
         assert f"name: {name}" in bench("reproduce", choice, "--cfg", "job")
     else:
         assert name == "cascade" or settings(choice, *needed).model["family"].startswith("zoo.")
-    assert group == "trainer" or re.search(rf"^  {name} +\S", bench("list"), re.MULTILINE)
+
+
+def test_every_config_is_listed(bench):
+    listed = set(re.findall(r"^  (\S+) +\S", bench("list"), re.MULTILINE))
+    assert {choice.partition("=")[2] for choice in CHOICES if not choice.startswith("trainer=")} <= listed
 
 
 @pytest.mark.parametrize("command", ["--help", "list"])

@@ -23,7 +23,7 @@ from bench.core.errors import UserError
 from bench.core.geometry import centres
 from bench.core.model import Preprocessing, StainTarget, Tiling
 from bench.core.predictions import Detections
-from bench.core.protocol import Protocol
+from bench.core.protocol import Protocol, Thresholds
 from bench.data.folds import make_folds
 from bench.data.loading import read_dataset
 from bench.data.settings import Download
@@ -63,7 +63,7 @@ def test_the_centre_rule_equals_the_official_one_at_every_threshold(seed, extent
     scores = [rng.integers(1, 6, len(own)) / 5 for own in found]
     records = centre_records(truth, found, scores)
     for threshold in (0.2, 0.6, 1.0):
-        records.threshold = threshold
+        records.thresholds = [Thresholds(threshold)]
         official = [
             OFFICIAL(ground_truth=own.tolist(), predictions=said[each >= threshold].tolist(), radius=7.5)
             for own, said, each in zip(truth, found, scores, strict=True)
