@@ -76,7 +76,7 @@ def population_scores(simulate, patients):
     return scores.breakdown("class") | {"overall": scores.tests[0].values}
 
 
-def false_claims(simulate, patients, studies, resamples=400, population=20_000):
+def false_claims(simulate, patients, studies, resamples=400, population=5000):
     """The share of the studies with p < 0.05, or in which an interval misses the truth."""
     rng, truth, wrong = np.random.default_rng(patients), population_scores(simulate, population), defaultdict(list)
     for _ in range(studies):
