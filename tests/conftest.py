@@ -8,7 +8,7 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 from pathlib import Path
 
 import pytest
-from helpers import QUICK, make_cell_folders
+from helpers import QUICK, TINY_CLASSIFIER, make_cell_folders
 from spots import SPOTS, make_frames
 
 from bench.cli.main import run
@@ -65,6 +65,15 @@ def cells(tmp_path_factory):
 def detector_run(smears, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "detector"
     assert run([*smears, *QUICK, "image_size=160", "trainer.max_epochs=20", "deployable=true", f"out={out}"]) == 0
+    return out
+
+
+@pytest.fixture(scope="session")
+def naming_run(smears, tmp_path_factory):
+    """A second stage for `detector_run`, quick enough to name its thousands of faint boxes."""
+    out = tmp_path_factory.mktemp("runs") / "names"
+    keys = ["dataset.crops=true", "batch_size=16", "trainer.max_epochs=12", "trainer.lr=0.01", "trainer.ema=0"]
+    assert run([*smears, *TINY_CLASSIFIER, *keys, f"out={out}"]) == 0
     return out
 
 

@@ -17,6 +17,7 @@ from bench.scoring.scorer import evaluate
 REPOSITORY = Path(__file__).parents[1]
 QUICK = ["pretrained=false", "image_size=64", "trainer.max_epochs=1", "batch_size=4", "trainer.start_scale=1"]
 QUICK += ["deployable=false", "augment=flips"]
+TINY_CLASSIFIER = [*QUICK, "model=timm", "model.backbone=test_resnet", "image_size=32", "trainer.validations=1"]
 
 
 def settings(*overrides):

@@ -1,24 +1,31 @@
 """A run learns from a few labels, is never judged on what it learnt from, and is not made worse."""
 
+import itertools
 import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
 import torch
-from helpers import QUICK, folder_of, make_cell_folders, read, read_json, write
+from helpers import TINY_CLASSIFIER, folder_of, load, make_cell_folders, read, read_json, write
+from sklearn.linear_model import Ridge
 from spots import make_frames
 
 import bench as cellbench
 from bench.cli.main import run
+from bench.core.protocol import Protocol
 from bench.data.copies import Seen
 from bench.data.few_labels import in_folds
 from bench.data.labelled_photos import Label, LabelledPhoto, dataset_files
 from bench.data.smears import write_demo
-from bench.inference.engines.torch_backend import read_weights
+from bench.inference.engines.torch_backend import load_backend, read_weights
+from bench.inference.loading import Loader
+from bench.runs.folder import RunFolder
+from bench.scoring.scorer import validation_scores
+from bench.training.head_fit import _features_of_views, fit_head
 
 MARROW = ["plasma_cell", "non_plasma_cell"]
-BRISK = ["folds=2", "detector.steps=20", "detector.batch_size=2", "detector.lr=0.002", "detector.parent_share=0"]
+BRISK = ["folds=2", "detector.steps=20", "detector.lr=0.002", "rehearse=false"]
 
 
 def weights(folder):
@@ -73,6 +80,34 @@ def test_a_detector_learns_from_corrections(adapted, detector_run, swapped):
     assert "rose from" in (adapted / "report.html").read_text()
 
 
+def test_going_over_its_earlier_images_keeps_what_it_knew(adapted, detector_run, smears, swapped, tmp_path):
+    keys = ["adapt", f"run={detector_run}", f"dataset={swapped}", *BRISK, "rehearse=true", f"out={tmp_path / 'run'}"]
+    assert run(keys) == 0
+    (network,) = read_json(tmp_path / "run/metrics.json")["adaptation"]["networks"]
+    assert network["rehearsed"] == 16  # its training and validation images, and none of its test images
+    earlier = load(*smears).validation()
+    with_them, without = (
+        validation_scores(earlier, Loader().load(RunFolder(folder)).predict(earlier), Protocol(), "map50")["map50"]
+        for folder in (tmp_path / "run", adapted)
+    )
+    assert with_them > without + 0.1
+    assert "keep the old run" in (adapted / "report.html").read_text()
+
+
+def test_the_head_is_scikit_learns_ridge_regression_on_its_errors(naming_run, smears):
+    folder = RunFolder(naming_run)
+    backend = load_backend(folder, folder.read_spec(), False, "cpu", False)
+    cells, head = load(*smears, "dataset.crops=true").validation(), backend.model.head
+    of_cells = _features_of_views(backend, cells)
+    features, labels = np.vstack(of_cells), np.repeat([cell.label for cell in cells], list(map(len, of_cells)))
+    before, shares = head(torch.from_numpy(features)).detach().numpy(), 0.5 / np.bincount(labels)[labels]
+    penalty = 3 * np.cov(features.T, aweights=shares, bias=True).diagonal().mean()
+    change = Ridge(penalty).fit(features, 5 * np.eye(2)[labels] - before, shares).predict(features)
+    fit_head(backend.model, backend.spec, cells)
+    after = head(torch.from_numpy(features)).detach().numpy()
+    np.testing.assert_allclose(np.diff(after), np.diff(before + change), atol=0.01)
+
+
 def test_thresholds_errors_and_the_reference_are_the_new_labs(adapted, detector_run, swapped):
     scores, errors = read_json(adapted / "metrics.json")["val"], read_json(adapted / "errors.json")
     assert read_json(adapted / "model.json")["threshold"] == scores["threshold"]
@@ -99,7 +134,8 @@ def test_the_same_command_changes_nothing_and_another_is_refused(bench, adapted,
 
 def test_the_old_model_is_kept_where_tuning_harms_it(detector_run, smears, tmp_path):
     dataset = {"format": "yolo", "path": folder_of(smears), "metadata": "metadata.csv"}
-    result = cellbench.adapt(detector_run, dataset=dataset, folds=2, detector={"steps": 2, "lr": 0.02}, out=tmp_path)
+    harmful = {"steps": 2, "batch_size": 4, "lr": 0.05}
+    result = cellbench.adapt(detector_run, dataset=dataset, folds=2, detector=harmful, out=tmp_path)
     assert (result.metrics["adaptation"]["changed"], weights(tmp_path)) == (False, weights(detector_run))
     assert result.metrics["val"]["images"] == 16  # the other 16 are its own training and validation images
     assert result.metrics == read_json(tmp_path / "metrics.json")
@@ -118,6 +154,14 @@ def test_a_models_own_guesses_are_not_truth(bench, detector_run, new_photos, tmp
     assert scores["threshold"] == read_json(detector_run / "model.json")["threshold"]
 
 
+def test_cells_picked_for_review_teach_a_classifier_but_give_no_error_rates(naming_run, new_photos, tmp_path):
+    picks = itertools.cycle([True, False])
+    partly = corrections(tmp_path / "partly", new_photos, MARROW[::-1], checked=False, confirms=lambda _: next(picks))
+    result = cellbench.adapt(naming_run, dataset=partly, classifier={"steps": 2}, out=tmp_path / "out")
+    assert result.metrics["adaptation"]["cells"] == (sum(len(sample.boxes) for sample in new_photos) + 1) // 2
+    assert (result.metrics["adaptation"]["changed"], (result.path / "errors.json").exists()) == (True, False)
+
+
 def test_classes_that_the_run_lacks_get_advice_that_works(bench, svm_run, detector_run, tmp_path):
     folder = make_cell_folders(tmp_path / "cells", seed=1, count=4)
     (folder / "lobed").rename(folder / "Band cell")
@@ -130,24 +174,24 @@ def test_classes_that_the_run_lacks_get_advice_that_works(bench, svm_run, detect
 
 
 def test_an_ensemble_of_classifiers_learns_and_holds_on_other_cells(cells, svm_run, tmp_path):
-    assert run([*cells, *QUICK, "model=mobilenetv2", f"out={tmp_path / 'network'}"]) == 0
+    assert run([*cells, *TINY_CLASSIFIER, f"out={tmp_path / 'network'}"]) == 0
     ensemble = cellbench.combine([svm_run, tmp_path / "network"], out=tmp_path / "ensemble")
     for seed, name in enumerate(("few", "others"), start=1):
         folder = make_cell_folders(tmp_path / name, seed, count=6)
         for old, new in (("small", "was small"), ("large", "small"), ("was small", "large")):
             (folder / old).rename(folder / new)
-    result = cellbench.adapt(ensemble, dataset=tmp_path / "few", out=tmp_path / "adapted")
+    result = cellbench.adapt(ensemble, dataset=tmp_path / "few", classifier={"steps": 5}, out=tmp_path / "adapted")
     assert [network["why_kept"] for network in result.metrics["adaptation"]["networks"]] == [None, None]
     assert cellbench.test(result, dataset=tmp_path / "others", out=tmp_path / "test").metrics["test"]["accuracy"] > 0.8
 
 
-def test_of_two_stages_only_the_one_that_gains_changes(detector_run, smears, swapped, tmp_path):
-    assert run([*smears, "dataset.crops=true", "model=linear", "image_size=40", f"out={tmp_path / 'names'}"]) == 0
-    both = cellbench.combine(detector=detector_run, classifier=tmp_path / "names", out=tmp_path / "both")
+def test_of_two_stages_only_the_one_that_gains_changes(detector_run, naming_run, swapped, tmp_path):
+    both = cellbench.combine(detector=detector_run, classifier=naming_run, out=tmp_path / "both")
     out = tmp_path / "adapted"
-    metrics = cellbench.adapt(both, dataset=swapped, folds=2, detector={"steps": 1, "lr": 0}, out=out).metrics
+    untrained = {"detector": {"steps": 0}, "classifier": {"steps": 0}}
+    metrics = cellbench.adapt(both, dataset=swapped, folds=2, out=out, **untrained).metrics
     assert weights(out / "detector") == weights(detector_run)
-    assert weights(out / "classifier") != weights(tmp_path / "names")
+    assert weights(out / "classifier") != weights(naming_run)
     assert metrics["val"]["map50"] > metrics["adaptation"]["before"]["map50"] + 0.3
     assert cellbench.load(out, engine="torch").predict(next((swapped / "images").iterdir())).photos[0].cells
 

@@ -16,14 +16,13 @@ from bench.serve.service import create_app
 
 
 @pytest.fixture(scope="module")
-def combined(detector_run, smears, tmp_path_factory):
+def combined(detector_run, naming_run, smears, tmp_path_factory):
     """Of copies of their members, which are then removed: a combined run stands on its own."""
     folder = tmp_path_factory.mktemp("combined")
     first = shutil.copytree(detector_run, folder / "parts/first")
-    second, classifier = folder / "parts/second", folder / "parts/classifier"
+    second, classifier = folder / "parts/second", shutil.copytree(naming_run, folder / "parts/classifier")
     tuned = ["image_size=160", f"pretrained={first}", "trainer.lr=0.0002", "seed=1", "deployable=true"]
     assert run([*smears, *QUICK, *tuned, f"out={second}"]) == 0
-    assert run([*smears, "dataset.crops=true", "model=linear", "image_size=60", f"out={classifier}"]) == 0
     cellbench.combine([first, second], out=folder / "ensemble")
     cellbench.combine(detector=first, classifier=classifier, out=folder / "two_stage")
     shutil.rmtree(folder / "parts")
@@ -66,7 +65,7 @@ def test_a_box_that_only_one_member_finds_keeps_half_its_score():
 
 
 def test_a_cross_validation_predicts_but_is_never_scored_on_what_it_learnt(bench, cells, tmp_path):
-    bench(*cells, "model=linear", "image_size=60", "cv=2", f"out={tmp_path / 'cv'}")
+    bench(*cells, "model=linear", "image_size=40", "cv=2", f"out={tmp_path / 'cv'}")
     photo = load(*cells).samples[0].image.path
     whole, *folds = (
         cellbench.load(tmp_path / name).predict(photo).photos[0] for name in ("cv", "cv/fold-1", "cv/fold-2")

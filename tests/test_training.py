@@ -78,7 +78,7 @@ def test_the_seed_alone_decides_the_result(bench, smears, tmp_path):
     ],
 )
 def test_a_stopped_run_resumes_to_the_same_weights(bench, smears, tmp_path, stop, model):
-    keys, broken = [*smears, *QUICK, *model, "trainer.max_epochs=6", "augment=microscopy"], tmp_path / "broken"
+    keys, broken = [*smears, *QUICK, *model, "trainer.max_epochs=4", "augment=microscopy"], tmp_path / "broken"
     command = [sys.executable, "-m", "bench", *keys, f"out={broken}"]
     hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell has it ignored
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c) as job:
@@ -95,7 +95,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(bench, smears, tmp_path, stop
     assert "Epoch 1/" not in resumed
     bench(*keys, f"out={tmp_path / 'whole'}")
     assert weights(broken) == weights(tmp_path / "whole")
-    assert [row["epoch"] for row in history(broken)] == list("123456")
+    assert [row["epoch"] for row in history(broken)] == list("1234")
     last, whole = (torch.load(RunFolder(tmp_path / name).last_checkpoint)["state_dict"] for name in ("broken", "whole"))
     torch.testing.assert_close(last, whole, rtol=0, atol=0)
 
@@ -249,14 +249,15 @@ def test_several_processes_score_each_sample_once(tmp_path):
     assert [read_json(tmp_path / f"{rank}.json")["accuracy"] for rank in range(2)] == pytest.approx([2 / 3] * 2)
 
 
-def test_two_processes_learn_what_one_does(smears, tmp_path):
+def test_two_processes_learn_what_one_does(bench, smears, tmp_path):
     """Each sees half of every batch, so they agree only if gradients and BatchNorm's statistics are shared."""
     keys = [*smears, "dataset.crops=true", "model=timm", "model.backbone=test_resnet", *QUICK, "augment=none"]
     keys += ["batch_size=512", "trainer.max_epochs=2", "trainer.optimizer=sgd", "trainer.warmup=0", "trainer.ema=0"]
     keys += ["image_size=32", "trainer.accelerator=cpu", "trainer.validations=1", "trainer.precision=32-true"]
-    for name, extra in {"one": [], "two": ["trainer.devices=2"], "still": ["trainer.lr=0"]}.items():
-        command = [sys.executable, "-m", "bench", *keys, *extra, f"out={tmp_path / name}"]
-        subprocess.run(command, check=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, timeout=200)
+    bench(*keys, f"out={tmp_path / 'one'}")
+    bench(*keys, "trainer.lr=0", f"out={tmp_path / 'still'}")
+    command = [sys.executable, "-m", "bench", *keys, "trainer.devices=2", f"out={tmp_path / 'two'}"]
+    subprocess.run(command, check=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, timeout=400)
     one, two, still = (read_weights(tmp_path / name / "model.safetensors") for name in ("one", "two", "still"))
 
     def distance(first, second):

@@ -61,9 +61,9 @@ def in_classes(dataset: Dataset, classes: Sequence[str], renamed: dict[str, str]
 
 
 def as_cells(dataset: Dataset, margin: float) -> Dataset:
-    """Each confirmed cell, cut out."""
+    """Each confirmed cell, cut out. It keeps `confirmed`, as cells that were picked for review give no error rates."""
     crops = (crop for sample in dataset.samples for crop in crops_of(sample, confirmed_cells(sample), margin))
-    samples = (replace(crop, confirmed=None, unlabelled=(), radius=None) for crop in crops)
+    samples = (replace(crop, unlabelled=(), radius=None) for crop in crops)
     return replace(dataset, task="classification").with_samples(samples)
 
 
@@ -104,7 +104,7 @@ def held_out(dataset: Dataset) -> Dataset:
     """What is scored, as a validation split. Whatever is found on a box that nobody confirmed is not right or wrong."""
     samples = []
     for sample in dataset.samples:
-        if sample.confirmed is not None:
+        if sample.confirmed is not None and dataset.task == "detection":
             sure, every_class = is_confirmed(sample), range(len(dataset.classes))
             guesses = sample.boxes.xyxy[~sure]
             ignored = [Boxes.of(guesses, [k] * len(guesses), [True] * len(guesses)) for k in every_class]

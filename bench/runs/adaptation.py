@@ -14,6 +14,7 @@ class NetworkOutcome(msgspec.Struct, frozen=True):
     before: float | None
     tuned: float | None
     why_kept: str | None  # None where it has new weights
+    rehearsed: int  # of the images that it knew before
 
 
 class Adaptation(msgspec.Struct, frozen=True, kw_only=True):

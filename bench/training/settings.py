@@ -142,11 +142,10 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
 class TuningSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How `adapt` tunes one network."""
 
-    steps: Count
+    steps: Annotated[int, msgspec.Meta(ge=0)]
     batch_size: Count
     lr: NonNegative
     freeze: Annotated[int, msgspec.Meta(ge=0)]
-    parent_share: Share
     augment: AugmentSettings
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 

@@ -26,6 +26,7 @@ class AdaptSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     run: str
     folds: Annotated[int, msgspec.Meta(ge=2, le=20)]
     metric: MetricName | None
+    rehearse: bool
     detector: TuningSettings
     classifier: TuningSettings
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
@@ -34,7 +35,8 @@ class AdaptSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     out: str
 
     def recipe(self) -> dict[str, Any]:
-        return to_plain({key: getattr(self, key) for key in ("folds", "metric", "detector", "classifier", "protocol")})
+        keys = ("folds", "metric", "rehearse", "detector", "classifier", "protocol")
+        return to_plain({key: getattr(self, key) for key in keys})
 
 
 def adapt(settings: AdaptSettings, command: str = "") -> RunFolder:
@@ -59,8 +61,9 @@ def adapt(settings: AdaptSettings, command: str = "") -> RunFolder:
 
         folds = sorted({sample.split for sample in labels.samples if sample.split}, key=int)
         recipes = {"detection": settings.detector, "classification": settings.classifier}
-        adapted = Adapter(recipes, folds, settings.protocol, settings.trust).adapt(parent, labels, settings.metric)
-        write_adapted(adapted, run, settings, command)
+        data_root = settings.data_root if settings.rehearse else None
+        adapter = Adapter(recipes, folds, settings.protocol, settings.trust, data_root)
+        write_adapted(adapter.adapt(parent, labels, settings.metric), run, settings, command)
         return run
 
 

@@ -2,32 +2,36 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import msgspec
 
 from bench.core.dataset import Boxes, Dataset, Sample
-from bench.core.errors import say
+from bench.core.errors import UserError, say
 from bench.core.model import ModelSpec
 from bench.core.names import positions_in
+from bench.core.parallel import evenly
 from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
+from bench.data.copies import Signatures
 from bench.data.crops import crops_of
-from bench.data.few_labels import as_cells, held_out, in_classes
+from bench.data.few_labels import as_cells, held_out, in_classes, reviewed_only
+from bench.data.loading import read_dataset
 from bench.inference.engines.torch_backend import TorchBackend, load_backend
 from bench.inference.loading import predictor_of
 from bench.inference.pipelines.base import Pipeline
 from bench.inference.pipelines.ensemble import Ensemble, vote_on_all
 from bench.inference.pipelines.two_stage import TwoStage, named_classes
 from bench.runs.folder import RunFolder
+from bench.runs.labels import source_of
 from bench.scoring.ranking_metric import MetricName, ranking_metric
 from bench.scoring.scorer import validation_scores
 from bench.training.settings import TuningSettings
 from bench.training.tile_loader import false_alarms
-from bench.training.tuning import tuned
+from bench.training.tuning import Tuner
 from zoo.base import Model
 
 _LEAST_GAIN = 0.002
+_REHEARSED_IMAGES = 80
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,13 @@ class Adapted:
     scores: tuple[float | None, float | None] = (None, None)  # before, and tuned
     why_kept: str | None = None
     model: Model | None = None  # a network's new weights, from all labels
+    rehearsed: int = 0  # how many of its earlier images it went over again
     members: Sequence["Adapted"] = ()
 
     def kept(self, reason: str) -> "Adapted":
         members = [member.kept(member.why_kept or "the whole run was no better with it") for member in self.members]
         folds = dict.fromkeys(self.folds, self.pipeline)
-        return replace(self, after=self.before, folds=folds, why_kept=reason, model=None, members=members)
+        return replace(self, after=self.before, folds=folds, why_kept=reason, model=None, rehearsed=0, members=members)
 
     def networks(self) -> list["Adapted"]:
         return [network for member in self.members for network in member.networks()] or [self]
@@ -61,6 +66,7 @@ class Adapter:
     folds: Sequence[str]
     protocol: Protocol
     trust: bool
+    data_root: str | None  # where a detector's earlier images may lie; None does without them
 
     def adapt(self, run: RunFolder, labels: Dataset, metric: MetricName | None = None) -> Adapted:
         spec = run.read_spec()
@@ -82,22 +88,21 @@ class Adapter:
             return adapted.kept("no confirmed cell is of its classes")
         if (score := self._score(adapted, before)) > 1 - _LEAST_GAIN:
             return replace(adapted, scores=(score, None)).kept("it already gets these labels right")
-        tune = partial(tuned, backend.model, spec, recipe=self.recipes[spec.task])
-        uncalibrated, folds = msgspec.structs.replace(spec, calibration=None, decision_weights=()), {}
+        known = _known_images(run, labels, self.data_root) if self.data_root and spec.task == "detection" else []
+        tuner, models = Tuner(backend.model, spec, self.recipes[spec.task], known), []
+        uncalibrated, folds = msgspec.structs.replace(spec, calibration=None, decision_weights=()), dict(adapted.folds)
         for fold in self.folds:
             say(f"{spec.name}: fold {fold} of {len(self.folds)}")
-            model = tune([sample for sample in labels.samples if sample.split != fold])
-            folds[fold] = (
-                predictor_of(uncalibrated, TorchBackend(model, uncalibrated, backend.device)) if model else pipeline
-            )
-        if all(of_fold is pipeline for of_fold in folds.values()):
+            if model := tuner.tuned([sample for sample in labels.samples if sample.split != fold]):
+                folds[fold] = predictor_of(uncalibrated, TorchBackend(model, uncalibrated, backend.device))
+                models.append(model)
+        if not models:
             return replace(adapted, scores=(score, None)).kept(_WHY_UNTUNED[spec.task])
         after = self._out_of_fold(labels, lambda fold, samples: folds[fold].predict(samples))
         adapted = self._judged(replace(adapted, after=after, folds=folds))
         if adapted.why_kept:
             return adapted
-        say(f"{spec.name}: all labels")
-        return replace(adapted, model=tune(labels.samples))
+        return replace(adapted, model=tuner.of_all(labels.samples, models), rehearsed=len(known))
 
     def _ensemble(self, run: RunFolder, labels: Dataset, metric: str, members: Sequence[Adapted]) -> Adapted:
         spec = run.read_spec()
@@ -142,6 +147,19 @@ _WHY_UNTUNED = {
     "classification": "it has labels of too few of its classes",
     "detection": "this model learns only from photos that were reviewed whole",
 }
+
+
+def _known_images(run: RunFolder, labels: Dataset, data_root: str) -> list[Sample]:
+    """Some that the run has learnt from, if they are still at hand; but none that has new labels."""
+    try:
+        dataset = in_classes(reviewed_only(read_dataset(source_of(run, data_root))), labels.classes)
+        samples = evenly(dataset.samples, _REHEARSED_IMAGES)
+        signatures = Signatures(samples)
+    except UserError:
+        return []
+    known = set(signatures.known_to(run.read_seen())) - set(signatures.known_to(Signatures(labels.samples).as_seen()))
+    samples = [sample for sample in samples if sample.id in known]
+    return samples if any(len(sample.class_indices) for sample in samples) else []
 
 
 def _second_stage_labels(

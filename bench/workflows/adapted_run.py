@@ -53,6 +53,8 @@ def write_adapted(adapted: Adapted, run: RunFolder, settings: "AdaptSettings", c
     if not adapted.members:
         _write_weights(adapted, run)
         notes += _write_reference(labels, spec, parent, run)
+    if adapted.model and not adapted.rehearsed:
+        notes.append("It has not gone over its earlier images again. For photos like those, keep the old run.")
     run.write_seen(Signatures(labels.samples).as_seen().joined(parent.read_seen()))
     found = as_calibrated(adapted.after, spec) if adapted.model else adapted.after
     found.save(run.predictions("val"))
@@ -132,7 +134,7 @@ def _notes_on_labels(labels: Dataset, run: RunFolder) -> list[str]:
     notes = []
     if absent := [name for name, count in zip(labels.classes, cells, strict=True) if not count]:
         notes.append(f"No confirmed cell is {some(absent, 8)}, so nothing here shows how well it knows those.")
-    if partly := sum(sample.confirmed is not None for sample in labels.samples):
+    if partly := len({sample.image_id for sample in labels.samples if sample.confirmed is not None}):
         notes.append(
             f"Only the confirmed cells count in {counted(partly, 'photo')} that nobody reviewed whole. Thresholds and "
             "error rates don't rest on those photos."
@@ -173,8 +175,8 @@ def _adaptation(adapted: Adapted, before: Evaluation, after: Evaluation, protoco
         reach = resampling.half_width(gain)
         interval = None if reach is None else (round(float(gain[0]) - reach, 4), round(float(gain[0]) + reach, 4))
     networks = [
-        NetworkOutcome(_name_within(network, adapted), network.metric, *network.scores, network.why_kept)
-        for network in adapted.networks()
+        NetworkOutcome(_name_within(part, adapted), part.metric, *part.scores, part.why_kept, part.rehearsed)
+        for part in adapted.networks()
     ]
     return Adaptation(
         parent=adapted.parent.name,

@@ -25,6 +25,7 @@ devices: 1 # processes that share each batch: GPUs, or parts of the CPU
 workers: null # none on a CPU, up to 8 with a GPU
 freeze_norms: false # BatchNorm keeps its statistics and scales
 gentle: # in place of the above, unless typed, where `pretrained` is a run of this model and these classes; or null
+  steps: 60
   optimizer: adamw
   lr: 0.0002
   weight_decay: 0.0
