@@ -1,4 +1,4 @@
-"""A share's interval carries the model's mistakes, and review takes them out. perf/count_coverage.py is the long form."""
+"""A share's interval carries the model's mistakes, and review takes them out. See also perf/count_coverage.py."""
 
 import shutil
 from collections import Counter

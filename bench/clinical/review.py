@@ -60,7 +60,8 @@ class Strata:
         cells = [cell for photo in photos if not photo.is_checked for cell in photo.cells]
         if not any(cell.review == "picked" and self.of(cell) for cell in cells):
             return set()
-        passed, pending, ended = set(), defaultdict(list), set()
+        passed: set[ShownCell] = set()
+        pending, ended = defaultdict(list), set()
         for cell in sorted(cells, key=_turn):
             stratum = self.of(cell)
             if not cell.review:
