@@ -4,7 +4,7 @@ A group's calls are two strata: the unsure ones, and the others. Arrays have the
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ DRAWS = 2000
 _MOST_TRUST = 100  # validation never weighs more than so many looks at a stratum of the patient's own cells
 _LEAST_TRUST = 1.5
 
-Random: TypeAlias = np.random.Generator | None
+type Random = np.random.Generator | None
 
 
 @dataclass

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,6 @@ from bench.quality.judge import Verdict
 from bench.runs.folder import RunFolder
 from bench.scoring.matching import counted_cells
 
-T = TypeVar("T")
 Image = str | os.PathLike[str] | bytes | np.ndarray
 
 
@@ -127,7 +126,7 @@ class CellCounter:
         observations = [photo.observation for photo in photos if photo.observation]
         return self._check.verdict(observations) if self._check else None
 
-    def stream(
+    def stream[T](
         self, inputs: Sequence[Input], then: Callable[[Photo, PhotoResult], T] | None = None
     ) -> Iterator[tuple[PhotoResult, T | None]]:
         """In order, on all cores, holding only a few photos at a time. `then` sees each while it is still decoded."""

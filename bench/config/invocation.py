@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import hydra
 from hydra.core.config_search_path import SearchPathQuery
@@ -22,7 +22,6 @@ from bench.config.overrides import is_path
 from bench.config.parts import with_whole_parts
 from bench.core.files import typed
 
-T = TypeVar("T")
 Config = dict[str, Any]
 
 _SCHEMA = SearchPathQuery(provider="schema")
@@ -67,7 +66,7 @@ class Invocation:
             words += ["--config-dir", self.config_dir]
         return shlex.join([*words, *(re.sub(r"^([^=]+=)'(.*)'$", r"\1\2", override) for override in self.overrides)])
 
-    def settings(self, kind: type[T]) -> T:
+    def settings[T](self, kind: type[T]) -> T:
         config = self.composed.config
         return typed(config | {"out": self.out} if "out" in config else config, kind)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import batched
 
 import cv2
 import numpy as np
@@ -24,7 +25,7 @@ def mosaics_of(dataset: Dataset, box_side: float) -> Dataset:
     alike = defaultdict(list)
     for sample in sorted(dataset.samples, key=lambda sample: sample.id):
         alike[sample.group, sample.split, sample.size].append(sample)
-    batches = [crops[at : at + _ACROSS**2] for crops in alike.values() for at in range(0, len(crops), _ACROSS**2)]
+    batches = [batch for crops in alike.values() for batch in batched(crops, _ACROSS**2)]
     return replace(dataset, task="detection").with_samples(in_threads(lambda crops: _mosaic(crops, box_side), batches))
 
 
@@ -43,7 +44,7 @@ def _mosaic(crops: Sequence[Sample], box_side: float) -> Sample:
             pixels = decode([crop.image], max(crop.size))[0]
             pixels = cv2.flip(pixels, at // len(crops) % 3 - 1) if at >= len(crops) else pixels
             pieces.append(pixels[y : y + kept[1], x : x + kept[0]])
-        rows = [np.hstack(pieces[start : start + across]) for start in range(0, len(pieces), across)]
+        rows = [np.hstack(row) for row in batched(pieces, across)]
         write_bytes(path, cv2.imencode(".png", np.vstack(rows)[..., ::-1])[1].tobytes())
     boxes = Boxes.of(np.hstack([middles - box_side / 2, middles + box_side / 2]), [crop.label for crop in slots])
     image = ImageRef(path, tuple((across * kept).tolist()), mpp=first.image.mpp)

@@ -1,9 +1,8 @@
 """Vector figures. They use no pyplot, so they need no display and leave no global state."""
 
 import io
-from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
-from typing import Any, ParamSpec
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -13,8 +12,6 @@ from matplotlib.figure import Figure
 from bench.report.wording import label, short_names
 from bench.scoring.detection import RECALL_LEVELS, DetectionRecords
 from bench.scoring.metrics import Confusion
-
-P = ParamSpec("P")
 
 _STYLE: Any = {
     "text.parse_math": False,  # a class may be named with a $
@@ -28,14 +25,7 @@ _STYLE: Any = {
 }
 _MOST_LEGEND_ROWS = 12
 
-
-def styled(function: Callable[P, Any]) -> Callable[P, Any]:
-    @wraps(function)
-    def inner(*arguments: P.args, **options: P.kwargs) -> Any:
-        with matplotlib.rc_context(_STYLE):
-            return function(*arguments, **options)
-
-    return inner
+styled = matplotlib.rc_context(_STYLE)  # a decorator for whatever draws
 
 
 @styled

@@ -9,8 +9,8 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.where(whole > 0, whole, np.nan)
 
 
-def defined_mean(values: np.ndarray, axis: int = -1) -> np.ndarray:
-    return ratio(np.nansum(values, axis), np.count_nonzero(~np.isnan(values), axis))
+def defined_mean(values: np.ndarray) -> np.ndarray:
+    return ratio(np.nansum(values, axis=-1), np.count_nonzero(~np.isnan(values), axis=-1))
 
 
 def stored(value: np.ndarray | float) -> float | None:

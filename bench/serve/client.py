@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import httpx
 
@@ -13,8 +13,6 @@ from bench.core.errors import UserError
 from bench.imaging.photo import Photo
 from bench.serve.automaton import Automaton, Power, Route, Usage
 from bench.serve.messages import Found, ModelInfo
-
-T = TypeVar("T")
 
 _FIRST_CONTACT_SECONDS = 5
 
@@ -40,7 +38,7 @@ class Device:
                 f"server={server} is not an address such as http://192.168.1.5:8000, or its token is not plain text."
             ) from error
 
-    def compute(self, work: Callable[[], T]) -> tuple[T, Usage]:
+    def compute[T](self, work: Callable[[], T]) -> tuple[T, Usage]:
         started = time.perf_counter()
         return work(), Usage(computing=time.perf_counter() - started)
 

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -29,8 +29,6 @@ from bench.serve.guard import ServerLimits
 from bench.serve.messages import Counts, Features, Found, FoundCell, Health, ModelInfo, Summary, TalliedPhoto
 from bench.serve.page import PREVIEW_SIDE, as_jpeg, colours_for, page_app
 from bench.serve.summary import summary_of
-
-T = TypeVar("T")
 
 _DETAIL_FOR_CROPS = 2400
 
@@ -57,7 +55,7 @@ def create_app(model: CellCounter, token: str | None = None, limits: ServerLimit
     MultiPartParser.spool_max_size = 2**31  # else a large upload would pass through a temporary file
     app = page_app("phone", token, limits)
 
-    async def queued(work: Callable[[], T]) -> T:
+    async def queued[T](work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(workers, work)
 
     async def answer(find: Callable[[], Found]) -> Found:

@@ -5,7 +5,6 @@ those times, not slept through.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -16,8 +15,6 @@ from bench.serve.automaton import Power, Usage
 from bench.serve.client import Client, Device, Exchange
 from bench.serve.listening import on_loopback
 from bench.serve.service import create_app
-
-T = TypeVar("T")
 
 _HEADER_BYTES = 400
 _FIXED_DEADLINE = 30  # seconds that a client which never adapts would wait
@@ -46,7 +43,7 @@ class Offloading(msgspec.Struct, frozen=True):
 class SimulatedDevice(Device):
     phase: Phase
 
-    def compute(self, work: Callable[[], T]) -> tuple[T, Usage]:
+    def compute[T](self, work: Callable[[], T]) -> tuple[T, Usage]:
         result, usage = super().compute(work)
         return result, Usage(computing=usage.computing * self.phase.slowdown)
 

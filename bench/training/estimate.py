@@ -1,5 +1,6 @@
 """How long a training will take on this machine, from a few steps of it."""
 
+import math
 import time
 
 import torch
@@ -40,7 +41,7 @@ def seconds_per_training(settings: TrainSettings, dataset: Dataset) -> float:
         total.backward()
         total.item()
         seconds.append((time.perf_counter() - started) / len(few))
-    steps = -(-len(train) // batch_size)
+    steps = math.ceil(len(train) / batch_size)
     sides = growing_sides(size, settings.trainer.start_scale, choose_epochs(settings.trainer, steps))
     trained = steps * batch_size * sum((side / size) ** 2 for side in sides)
     predicted = (min(_VALIDATIONS, len(sides)) + 1) * len(dataset.split("val")) + len(dataset.split("test"))

@@ -1,6 +1,7 @@
 """The LightningModule that every model trains in."""
 
 import copy
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -148,7 +149,7 @@ class Learner(LightningModule):
         self._validation_batches = self._predictor.batches(self.validation)
         # Every process takes as many batches; the metric counts an image that two of them took once.
         count, world = len(self._validation_batches), self.trainer.world_size
-        return range(self.global_rank, -(-count // world) * world, world)
+        return range(self.global_rank, math.ceil(count / world) * world, world)
 
     def predictor(self) -> Predictor:
         return predictor_of(self.spec, TorchBackend(self.kept, self.spec, self.device, keeps_features=True))
