@@ -18,7 +18,7 @@ from bench.clinical.tally import CountingRules, PhotoCount, Tally
 from bench.runs.folder import RunFolder
 from bench.runs.labels import labels_of
 from bench.scoring.bootstrap import wilson
-from bench.scoring.error_rates import UNSURE_SHARE, ErrorRates, as_counted, calls_and_misses, counted_records
+from bench.scoring.error_rates import UNSURE_SHARE, ErrorRates, as_counted, counted_records
 from bench.scoring.marrow import ENOUGH_CELLS, TOO_FEW_CELLS, PlasmaShare
 
 PAPER = np.array([[381, 7, 71], [37, 1378, 152]])  # true by called; the last column is misses
@@ -90,7 +90,7 @@ class Real:
         run = RunFolder.of_finished(path)
         dataset, spec = labels_of(run, os.environ.get("BENCH_DATA", "data")), run.read_spec()
         counted = as_counted(run.read_predictions()["test"], spec)
-        self.cells = Cells(*calls_and_misses(counted_records(dataset.split("test"), counted, dataset.classes))[1:])
+        self.cells = Cells(*counted_records(dataset.split("test"), counted, dataset.classes).calls_and_misses()[1:])
         self.classes, self.plasma = list(dataset.classes), dataset.classes.index(plasma_class)
         roles = dict.fromkeys(self.classes, "nucleated_cell") | {plasma_class: "plasma_cell"}
         errors = run.read_errors()

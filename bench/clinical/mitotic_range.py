@@ -5,6 +5,7 @@ import numpy as np
 
 from bench.clinical.correction import DRAWS
 from bench.clinical.hotspots import mitotic_score
+from bench.core.errors import listed
 from bench.scoring.error_rates import ErrorRates
 
 _LEAST_MITOSES = 30  # in validation
@@ -21,7 +22,7 @@ class MitoticRange(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         mitoses = f"at least {self.low}" if self.high is None else f"{self.low} to {self.high}"
-        return f"{mitoses}, score {_either(self.scores)}" if self.scores else mitoses
+        return f"{mitoses}, score {listed(self.scores, 'or')}" if self.scores else mitoses
 
 
 class HotspotCount(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,10 +46,12 @@ class HotspotCount(msgspec.Struct, frozen=True, kw_only=True):
         highest = 3 if high is None else mitotic_score(high / self.mm2, self.cutoffs)
         scores = list(range(lowest, highest + 1))
         if lowest < highest and high is None:
-            unknown = f"The model's mistakes on such a slide are not known, so the score could be {_either(scores)}."
+            possible = listed(scores, "or")
+            unknown = f"The model's mistakes on such a slide are not known, so the score could be {possible}."
             doubts = [*filter(None, [self.warning]), *doubts, unknown]
         elif lowest < highest:
-            doubts.append(f"The model's mistakes could change the score to {_either(sorted({*scores} - {score}))}.")
+            others = listed(sorted({*scores} - {score}), "or")
+            doubts.append(f"The model's mistakes could change the score to {others}.")
         if (self.next_score or 0) > highest:
             doubts.append(f"Another hotspot, which has not been reviewed, scores {self.next_score}.")
         return MitoticRange(count, score, low, high, scores, doubts)
@@ -70,8 +73,3 @@ class HotspotCount(msgspec.Struct, frozen=True, kw_only=True):
         hits = confirmed + rng.binomial(unreviewed, np.where(rng.random(DRAWS) < 0.5, judged, precision))
         low, high = np.quantile(hits + rng.negative_binomial(hits + 0.5, recall), [0.025, 0.975]).round().astype(int)
         return min(int(low), self.found - rejected), max(int(high), self.found - rejected)
-
-
-def _either(scores: list[int]) -> str:
-    *others, last = map(str, scores)
-    return f"{', '.join(others)} or {last}" if others else last

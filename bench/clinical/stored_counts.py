@@ -15,7 +15,6 @@ from bench.clinical.mitotic_range import HotspotCount
 from bench.clinical.tally import CountingRules, PhotoCount
 from bench.core.errors import UserError
 from bench.core.files import decode_json, read_stored
-from bench.quality.judge import Verdict
 
 CELLS, COUNTING, HOTSPOT = "cells.jsonl", "counting.json", "hotspot.json"
 
@@ -56,10 +55,6 @@ class Counting(msgspec.Struct, frozen=True, kw_only=True):
     learnt_from: str
     rules: CountingRules
     patients: dict[str, PatientResult]  # before any review
-
-    @property
-    def quality(self) -> dict[str, Verdict | None]:
-        return {name: patient.quality for name, patient in self.patients.items()}
 
 
 class StoredCount(NamedTuple):

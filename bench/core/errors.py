@@ -24,6 +24,12 @@ def some(items: Iterable[object], limit: int = 3) -> str:
     return ", ".join(names[:limit]) + rest
 
 
+def listed(items: Iterable[object], conjunction: str = "and") -> str:
+    """'a, b and c'."""
+    words = [str(item) for item in items]
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
 def counted(number: int, noun: str) -> str:
     """'1 box', '2 boxes'."""
     if number == 1:

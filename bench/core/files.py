@@ -210,6 +210,10 @@ def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
     return text.getvalue().encode(errors="replace")
 
 
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    write_bytes(path, csv_bytes(header, rows))
+
+
 def _as_text(cell: object) -> object:
     """Text that starts like a formula is marked, so that no spreadsheet runs it."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell

@@ -9,7 +9,7 @@ import numpy as np
 from bench.core.errors import UserError, some
 from bench.core.names import loose
 from bench.data.metadata import FILE_HEADINGS, GROUP_HEADINGS
-from bench.data.table import Row, Table, read_table
+from bench.data.table import Row, Table, as_number, read_table
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 HEADINGS: dict[str, Sequence[str]] = {
@@ -119,10 +119,7 @@ def number_in(text: str, place: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise UserError(f"{place}: the comma in {text} may mark thousands or decimals. Write it with a point, or none.")
     digits = re.sub(r"(?<=\d)[,.\s'](?=\d{3}[,.]\d+$)", "", text)  # before a decimal mark, another marks thousands
-    try:
-        value = float(digits.removesuffix("%").replace(",", ".").replace("−", "-"))
-    except ValueError:
-        value = np.nan
+    value = as_number(digits.removesuffix("%").replace("−", "-"))
     if not np.isfinite(value):
         raise UserError(f"{place}: {text!r} should be a number. Correct it, or remove the row.")
     return value / 100 if text.endswith("%") else value

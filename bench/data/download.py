@@ -2,10 +2,9 @@
 
 import hashlib
 import shutil
-import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -32,22 +31,30 @@ def how_to_get(settings: DatasetSettings, target: Path) -> str:
     )
 
 
+def make_once(target: Path, fill: Callable[[Path], object]) -> None:
+    """`fill` writes a folder aside, which then becomes `target`."""
+    staging = target.with_name(f".{target.name}.partial")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        if target.exists() and any(target.iterdir()):  # made earlier, or another job was quicker
+            return
+        try:
+            shutil.rmtree(staging, ignore_errors=True)  # what a killed job left
+            fill(staging)
+            staging.replace(target)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
 def download(settings: DatasetSettings, sources: Sequence[Download], target: Path) -> None:
-    staging, marker = target.with_name(f".{target.name}.partial"), settings.release.marker
+    def fetch_all(folder: Path) -> None:
+        for source in sources:
+            _fetch(source, folder)
+        if settings.release.marker and not any(folder.rglob(settings.release.marker)):
+            raise ValueError(f"it holds no {settings.release.marker}")
+
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(target.with_name(f".{target.name}.lock")):
-            if target.exists() and any(target.iterdir()):  # another job was quicker
-                return
-            try:
-                shutil.rmtree(staging, ignore_errors=True)  # what a killed download left
-                for source in sources:
-                    _fetch(source, staging)
-                if marker and not any(staging.rglob(marker)):
-                    raise ValueError(f"it holds no {marker}")
-                staging.replace(target)
-            finally:
-                shutil.rmtree(staging, ignore_errors=True)
+        make_once(target, fetch_all)
     except (OSError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"{settings.name} could not be downloaded ({error}). {how_to_get(settings, target)}") from error
 
@@ -68,14 +75,10 @@ def download_images(addresses: Mapping[str, str], folder: Path) -> None:
 def unpacked(archive: Path) -> Path:
     """A user's own zip file, as a folder in the cache."""
     target = private_cache("archives") / file_digest(archive)
-    with FileLock(target.with_suffix(".lock")):
-        if not target.exists():
-            try:
-                with tempfile.TemporaryDirectory(dir=target.parent) as staging:
-                    _unpack(archive, Path(staging, "files"))
-                    Path(staging, "files").replace(target)
-            except (ValueError, RuntimeError, FileNotFoundError, zipfile.BadZipFile, zlib.error) as error:
-                raise UserError(f"{archive}: cannot be unpacked ({error}). Unpack it, and give its folder.") from error
+    try:
+        make_once(target, lambda folder: _unpack(archive, folder))
+    except (ValueError, RuntimeError, FileNotFoundError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(f"{archive}: cannot be unpacked ({error}). Unpack it, and give its folder.") from error
     inside = [path for path in target.iterdir() if not is_clutter(path.name)]
     return inside[0] if len(inside) == 1 and inside[0].is_dir() else target
 

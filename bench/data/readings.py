@@ -1,6 +1,5 @@
 """A reader study's table: one row for each reading of a slide."""
 
-import math
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 from bench.core.errors import UserError, some
 from bench.core.names import loose
 from bench.data.name_index import plain
-from bench.data.table import Row, read_table
+from bench.data.table import Row, as_number, read_table
 
 _COLUMNS = {
     "slide": ("slide", "slide id", "case", "case id", "wsi"),
@@ -91,10 +90,7 @@ def _number(row: Row, key: str, place: str) -> float | None:
         raise UserError(
             f"{place}: the comma in {key} {text} may mark thousands or decimals. Write it with none, or with a point."
         )
-    try:
-        value = float(text.replace(",", "."))
-    except ValueError:
-        value = math.nan
+    value = as_number(text)
     if not abs(value) < 1e12 or (value < 0 and key not in ("x", "y")):
         raise UserError(f"{place}: {key} is {text!r}. Write a plain number from 0 up, or leave it empty.")
     return value

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,6 +49,14 @@ def read_table(file: Path, columns: Mapping[str, Sequence[str]], advice: str = "
     raise UserError(
         f"{file}: its headings are {some(widest, 12)}. Rename at least two of them to one of: {wanted}.{advice}"
     )
+
+
+def as_number(text: str) -> float:
+    """With a decimal point or comma; NaN if it is no number."""
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return math.nan
 
 
 def _separations(file: Path) -> Iterator[Lines]:

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from bench.core.errors import counted
+from bench.core.errors import counted, listed
 from bench.quality.nuclei import FEATURES, Scale
 from bench.quality.reference import Reference
-from bench.quality.wording import differences, listed
+from bench.quality.wording import differences
 
 Values = Sequence[np.ndarray]  # for each field, (nuclei, features)
 
@@ -34,9 +34,6 @@ class Blame(msgspec.Struct, frozen=True):
     excess: float  # its distance, in multiples of what the reference's own batches reach
     batch_median: float
     reference_median: float
-
-    def __str__(self) -> str:
-        return f"{self.feature} {self.batch_median:.3g} against {self.reference_median:.3g}"
 
 
 class Verdict(msgspec.Struct, frozen=True):

@@ -1,7 +1,5 @@
 """How photos differ from a reference, in a lab's words."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from bench.quality.nuclei import COLOUR_FEATURES, FEATURES
@@ -47,10 +45,6 @@ def _colour_words(medians: np.ndarray, known: np.ndarray) -> list[str]:
         "greener" if 2 * green > red + blue else "more purple": abs(green - (red + blue) / 2),
     }
     return [word for word in sorted(sizes, key=lambda word: -sizes[word]) if sizes[word] >= 0.6 * max(sizes.values())]
-
-
-def listed(words: Sequence[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def feature_name(feature: str) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.core.errors import UserError, counted
-from bench.core.files import csv_rows, write_bytes, write_text
+from bench.core.files import write_bytes, write_csv, write_text
 from bench.report import plots
 from bench.report.document import Captioned, Document, Table
 from bench.report.gallery import LEGEND, picture, whole_image
@@ -77,9 +77,7 @@ def write_comparison(comparison: Comparison, rows: list[dict[str, Any]], documen
     for name, figure in document.figures.items():
         for kind in ("svg", "pdf"):
             write_bytes(folder / f"{name}.{kind}", plots.render(figure, kind))
-    with csv_rows(folder / "comparison.csv", list(rows[0])) as add:
-        for row in rows:
-            add(row.values())
+    write_csv(folder / "comparison.csv", list(rows[0]), (row.values() for row in rows))
     write_text(folder / "comparison.tex", latex(_paper_panels(comparison)))
     paragraphs = [f"{model.name}. {model.methods}" for model in comparison.contenders if model.methods]
     write_text(folder / "methods.txt", "\n\n".join([*paragraphs, " ".join(document.lines)]) + "\n")

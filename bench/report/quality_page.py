@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from bench.core.errors import counted, some
+from bench.core.errors import counted, listed, some
 from bench.core.parallel import evenly
 from bench.quality.batches import Inspection
 from bench.quality.judge import PASS_MARK, Verdict
 from bench.quality.nuclei import FEATURES, Field
-from bench.quality.wording import feature_name, listed
+from bench.quality.wording import feature_name
 from bench.report.document import Captioned, Document, Section, Table, links_to, once_each
 from bench.report.plots import legend, new_axes, styled
 from bench.report.wording import number, short_names

@@ -35,7 +35,7 @@ def method_lines(metrics: Metrics) -> list[str]:
     elif test.groups < MIN_GROUPS:
         lines.append(f"No test intervals: {groups} cannot give an honest one, which takes {MIN_GROUPS}.")
     if "lab_mean" in test.values:
-        of_a_lab = "balanced accuracy" if metrics.task == "classification" else "F1" if test["hit_radius"] else "mAP50"
+        of_a_lab = label_in_text(ranking_metric(metrics.task, test["hit_radius"]))
         lines.append(f"The mean over labs and the worst lab go by each lab's {of_a_lab}.")
     rule = f"Precision, recall and F1 are at {hit_rule(test['hit_radius'], test['iou'])}"
     if metrics.threshold_source == "per fold":

@@ -57,6 +57,10 @@ class ClassificationRecords:
         keep = slice(None) if images is None else images
         return count_table(self.true[keep], self.predicted[keep], (len(self.classes), len(self.classes)))
 
+    def calls_and_misses(self) -> tuple[np.ndarray, ...]:
+        """The image, true class, called class and confidence of each call; a classifier misses nothing."""
+        return np.arange(len(self.true)), self.true, self.predicted, self.confidence
+
     def errors_per_image(self) -> np.ndarray:
         return (self.true != self.predicted).astype(np.int64)
 

@@ -16,7 +16,7 @@ RECALL_LEVELS = np.linspace(0, 1, 101)
 _RESAMPLED_CURVE_POINTS = 96
 # A small sample often reaches one recall level more than all patients would, since it lacks the rare hopeless cell.
 _AP_OVERSTATED = 1 / len(RECALL_LEVELS)
-_CELLS_FOR_A_THRESHOLD = 10  # in validation, for a class to get its own
+CELLS_FOR_A_THRESHOLD = 10  # in validation, for a class to get its own
 
 
 class DetectionRecords:
@@ -108,7 +108,7 @@ class DetectionRecords:
         if pooled is None:
             return None
         cells = np.bincount(self.matches.cells.classes, minlength=len(self.classes))
-        has_its_own = (cells >= _CELLS_FOR_A_THRESHOLD) & (np.count_nonzero(cells) > 1) & (self.protocol.version > 1)
+        has_its_own = (cells >= CELLS_FOR_A_THRESHOLD) & (np.count_nonzero(cells) > 1) & (self.protocol.version > 1)
         own = {self.classes[k]: self.best_threshold(k) for k in np.flatnonzero(has_its_own).tolist()}
         return Thresholds(pooled, {name: threshold for name, threshold in own.items() if threshold is not None})
 
@@ -125,13 +125,21 @@ class DetectionRecords:
 
     def confusion(self) -> np.ndarray:
         """True class by predicted class. The last row holds false alarms, and the last column misses."""
+        _, true, said, _ = self.calls_and_misses()
+        return count_table(true, said, (len(self.classes) + 1, len(self.classes) + 1))
+
+    def calls_and_misses(self) -> tuple[np.ndarray, ...]:
+        """The image, true class, called class and confidence of each. The background is the class after the last."""
         matches, background = self.matches, len(self.classes)
         cell, false_alarms, misses = self.errors()
-        on_cell = np.flatnonzero(cell >= 0)
-        true, said = matches.cells.classes, matches.found.classes
-        rows = np.concatenate([true[cell[on_cell]], np.full(len(false_alarms), background), true[misses]])
-        columns = np.concatenate([said[on_cell], said[false_alarms], np.full(len(misses), background)])
-        return count_table(rows, columns, (background + 1, background + 1))
+        calls = np.concatenate([np.flatnonzero(cell >= 0), false_alarms])
+        true = np.append(matches.cells.classes, background)[cell[calls]]
+        return (
+            np.concatenate([matches.found_image[calls], matches.cell_image[misses]]),
+            np.concatenate([true, matches.cells.classes[misses]]),
+            np.concatenate([matches.found.classes[calls], np.full(len(misses), background)]),
+            np.concatenate([matches.found.scores[calls], np.zeros(len(misses))]),
+        )
 
     def errors(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The cell under each kept detection, the detections on no cell, and the cells under no detection."""

@@ -12,7 +12,6 @@ from bench.core.model import ModelSpec
 from bench.core.names import positions_in
 from bench.core.predictions import Detections, Predictions
 from bench.core.protocol import Protocol
-from bench.scoring.classification import ClassificationRecords
 from bench.scoring.detection import DetectionRecords
 from bench.scoring.matching import counted_cells
 from bench.scoring.ratios import count_table
@@ -146,7 +145,7 @@ def _as_rates(rates: np.ndarray, in_unsure: np.ndarray) -> Rates:
 def measure_errors(samples: Sequence[Sample], counted: Predictions, classes: Sequence[str]) -> ErrorRates:
     """`counted` holds what a count would take: see `as_counted`. The samples have these classes."""
     records = counted_records(samples, counted, classes)
-    image, true, said, confidence = calls_and_misses(records)
+    image, true, said, confidence = records.calls_and_misses()
     by_patient, side = all(sample.group for sample in samples), len(records.classes) + 1
     units = np.unique([str(sample.group if by_patient else sample.domain) for sample in samples], return_inverse=True)
     tables = count_table(units[1][image], true * side + said, (len(units[0]), side * side)).reshape(-1, side, side)
@@ -177,19 +176,3 @@ def as_counted(predictions: Predictions, spec: ModelSpec) -> Predictions:
         found = counted_cells(found, thresholds)
         images[name] = Detections(found.xyxy, spec.confidence(found), found.classes)
     return replace(predictions, images=images)
-
-
-def calls_and_misses(records: Records) -> tuple[np.ndarray, ...]:
-    """The image, true class, called class and confidence of every call and miss."""
-    if isinstance(records, ClassificationRecords):
-        return np.arange(len(records.true)), records.true, records.predicted, records.confidence
-    matches, background = records.matches, len(records.classes)
-    cell, false_alarms, misses = records.errors()
-    calls = np.concatenate([np.flatnonzero(cell >= 0), false_alarms])
-    true = np.append(matches.cells.classes, background)[cell[calls]]
-    return (
-        np.concatenate([matches.found_image[calls], matches.cell_image[misses]]),
-        np.concatenate([true, matches.cells.classes[misses]]),
-        np.concatenate([matches.found.classes[calls], np.full(len(misses), background)]),
-        np.concatenate([matches.found.scores[calls], np.zeros(len(misses))]),
-    )

@@ -8,7 +8,7 @@ import numpy as np
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 
-from bench.core.files import csv_rows
+from bench.core.files import write_csv
 from bench.core.predictions import Predictions
 from bench.inference.engines.torch_backend import save_weights
 from bench.runs.folder import RunFolder
@@ -84,9 +84,7 @@ class History(Callback):
         if is_best:
             save_weights(learner.plain_model(), self.run.best_checkpoint)
         columns = list(dict.fromkeys(name for row in self.rows for name in row))
-        with csv_rows(self.run.history, columns) as add:
-            for row in self.rows:
-                add(map(row.get, columns))
+        write_csv(self.run.history, columns, (map(row.get, columns) for row in self.rows))
 
 
 class LastingEarlyStopping(EarlyStopping):

@@ -1,6 +1,5 @@
 """An adapted run's files. Its thresholds, error rates and quality reference are those of the new lab."""
 
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -8,7 +7,7 @@ import numpy as np
 
 from bench.core.dataset import Dataset, class_counts
 from bench.core.errors import counted, some
-from bench.core.files import to_plain, write_json, write_text
+from bench.core.files import write_json, write_text
 from bench.core.model import Calibration, ModelSpec
 from bench.core.protocol import Protocol, Thresholds
 from bench.data.copies import Signatures
@@ -21,21 +20,19 @@ from bench.report.adapt_page import adaptation_document
 from bench.report.gallery import LEGEND, example_pictures, mistakes
 from bench.runs.adaptation import Adaptation, NetworkOutcome
 from bench.runs.folder import RunFolder
-from bench.runs.record import RunRecord, versions
+from bench.runs.record import RunRecord
 from bench.scoring.bootstrap import Resampling
 from bench.scoring.calibration import fit_calibration
-from bench.scoring.detection import DetectionRecords
+from bench.scoring.detection import CELLS_FOR_A_THRESHOLD, DetectionRecords
 from bench.scoring.error_rates import as_counted
 from bench.scoring.scorer import Evaluation, collect, evaluate
 from bench.workflows.adapt_stages import Adapted
 from bench.workflows.calibrate import as_calibrated
 from bench.workflows.combine import copy_file, copy_model
-from bench.workflows.publish import write_errors
+from bench.workflows.publish import Origin, write_errors
 
 if TYPE_CHECKING:
     from bench.workflows.adapt import AdaptSettings
-
-_CELLS_FOR_A_THRESHOLD = 10
 
 
 def write_adapted(adapted: Adapted, run: RunFolder, settings: "AdaptSettings", command: str) -> list[str]:
@@ -88,7 +85,7 @@ def _thresholds(adapted: Adapted, protocol: Protocol) -> Thresholds:
     """From the photos that were reviewed whole. A class with few cells there keeps the threshold that it had."""
     old, classes = adapted.pipeline.spec.thresholds(), adapted.labels.classes
     samples = [sample for sample in held_out(adapted.labels).samples if sample.confirmed is None]
-    has_enough = class_counts(samples, len(classes)).sum(axis=0) >= _CELLS_FOR_A_THRESHOLD
+    has_enough = class_counts(samples, len(classes)).sum(axis=0) >= CELLS_FOR_A_THRESHOLD
     if not has_enough.any():
         return old
     records = collect(samples, classes, adapted.after.only(sample.id for sample in samples), protocol)
@@ -155,15 +152,7 @@ def _record(adapted: Adapted, settings: "AdaptSettings", command: str) -> RunRec
         command=f"{earlier.command} && {command}",
         settings=earlier.settings | {"adapted": settings.recipe() | {"to": adapted.labels.name}},
     )
-    return RunRecord(
-        command=command,
-        finished=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions=versions(),
-        protocol=settings.protocol,
-        source=to_plain(settings.absolute()),
-        fingerprints=held_out(adapted.labels).fingerprints(),
-        training=training,
-    )
+    return Origin(command, settings, settings.protocol, training).record(held_out(adapted.labels))
 
 
 def _adaptation(adapted: Adapted, before: Evaluation, after: Evaluation, protocol: Protocol) -> Adaptation:

@@ -12,7 +12,7 @@ from bench.clinical.counter import CellCounter
 from bench.clinical.counts import PatientResult, PhotoResult
 from bench.clinical.stored_counts import CELLS, COUNTING, Counting, StoredPhoto
 from bench.clinical.tally import PhotoCount
-from bench.core.files import csv_rows, write_json, write_text
+from bench.core.files import csv_rows, write_csv, write_json, write_text
 from bench.imaging.photo import Photo
 from bench.report.document import Document
 from bench.report.overlay import overlay
@@ -38,11 +38,10 @@ class PredictionFiles:
     @contextmanager
     def tables(self) -> Iterator[None]:
         name, corners = ("detections.csv", ["x1", "y1", "x2", "y2"]) if self.has_boxes else ("classes.csv", [])
+        of_photos = ["file", "patient", *self.classes, "error", "copy_of"]
         with (
             csv_rows(self.folder / name, ["file", "class", "score", *corners]) as self._add_cell,
-            csv_rows(
-                self.folder / "counts.csv", ["file", "patient", *self.classes, "error", "copy_of"]
-            ) as self._add_photo,
+            csv_rows(self.folder / "counts.csv", of_photos) as self._add_photo,
             (self.folder / CELLS).open("wb") as self._stored_photos,
         ):
             yield
@@ -64,11 +63,8 @@ class PredictionFiles:
             self.labels.write(self.folder)
         leukocytes = self.counter.roles.leukocytes
         rows = [[("patient", name), *_patient_columns(patient, leukocytes)] for name, patient in patients.items()]
-        with csv_rows(
-            self.folder / "patients.csv", [heading for heading, _ in rows[0]] if rows else ["patient"]
-        ) as add:
-            for row in rows:
-                add(value for _, value in row)
+        header = [heading for heading, _ in rows[0]] if rows else ["patient"]
+        write_csv(self.folder / "patients.csv", header, ([value for _, value in row] for row in rows))
         write_text(self.folder / "report.html", document.html())
         counting = Counting(
             model=self.counter.spec.name,

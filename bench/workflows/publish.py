@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from bench.core.dataset import Dataset, Sample
-from bench.scoring.error_rates import measure_errors
 from bench.core.files import csv_rows, to_plain, write_json, write_text
 from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
@@ -17,6 +16,7 @@ from bench.report.run_page import run_document
 from bench.runs.folder import RunFolder
 from bench.runs.record import RunRecord, Training, versions
 from bench.scoring.detection import DetectionRecords
+from bench.scoring.error_rates import measure_errors
 from bench.scoring.scorer import Evaluation, Records
 from bench.scoring.suspects import suspect_labels
 
@@ -26,6 +26,17 @@ class Origin(NamedTuple):
     source: DataSource
     protocol: Protocol
     training: Training
+
+    def record(self, dataset: Dataset) -> RunRecord:
+        return RunRecord(
+            command=self.command,
+            finished=datetime.now(UTC).isoformat(timespec="seconds"),
+            versions=versions(),
+            protocol=self.protocol,
+            source=to_plain(self.source.absolute()),
+            fingerprints=dataset.fingerprints(),
+            training=self.training,
+        )
 
 
 def publish(
@@ -39,15 +50,7 @@ def publish(
     folds: Sequence[Split] = (),
     explain: Explain | None = None,
 ) -> None:
-    record = RunRecord(
-        command=origin.command,
-        finished=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions=versions(),
-        protocol=origin.protocol,
-        source=to_plain(origin.source.absolute()),
-        fingerprints=dataset.fingerprints(),
-        training=origin.training,
-    )
+    record = origin.record(dataset)
     for name, found in predictions.items():
         found.save(run.predictions(name))
     folds = list(folds) or [Split.of(dataset)]

@@ -46,7 +46,7 @@ class Options(msgspec.Struct, frozen=True):
 def read(path: Path, layout: Layout, settings: DatasetSettings) -> Dataset:
     named = {key: str(text) for key, text in (settings.options.columns or {}).items() if text is not None}
     collector, has_boxes = Collector(path, settings.labels.class_names), set()
-    images = _Images(_layout_of_images(layout, settings.options.images))
+    images = _layout_of_images(layout, settings.options.images)
     for file, split in _tables(path, settings).items():
         table = read_cell_table(file, named, advice=f" Or name its columns, as in {_EXAMPLE}.")
         columns = box_layout(table, file)
@@ -96,43 +96,39 @@ def _require_columns(table: Table, file: Path, needs_label: bool) -> None:
             )
 
 
-class _Images:
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-
-    def named(self, names: dict[str, str]) -> dict[str, Path]:
-        """`names` gives the place where each is first written."""
-        files = self.layout.all_images
-        index, found = NameIndex(list(map(self.layout.id_of, files)), names), {}
-        for name, place in names.items():
-            matches = [files[at] for at in index.matches(name)]
-            if len(matches) != 1 and (direct := self.layout.image(self.layout.root / typed_path(name))):
-                matches = [direct]
-            if len(matches) > 1:
-                raise UserError(f"{place}: {name} could be {some(matches)}. Add its folder, or set dataset.images=.")
-            if not matches:
-                like = f" Those there are named like {files[0].name}." if files else ""
-                raise UserError(
-                    f"{place}: there is no image {name} under {self.layout.root}.{like} Correct the row, give their "
-                    f"folder with dataset.images=, or their names' template, as in {_EXAMPLE}."
-                )
-            found[name] = matches[0]
-        return found
+def _images_named(names: dict[str, str], layout: Layout) -> dict[str, Path]:
+    """`names` gives the place where each is first written."""
+    files = layout.all_images
+    index, found = NameIndex(list(map(layout.id_of, files)), names), {}
+    for name, place in names.items():
+        matches = [files[at] for at in index.matches(name)]
+        if len(matches) != 1 and (direct := layout.image(layout.root / typed_path(name))):
+            matches = [direct]
+        if len(matches) > 1:
+            raise UserError(f"{place}: {name} could be {some(matches)}. Add its folder, or set dataset.images=.")
+        if not matches:
+            like = f" Those there are named like {files[0].name}." if files else ""
+            raise UserError(
+                f"{place}: there is no image {name} under {layout.root}.{like} Correct the row, give their "
+                f"folder with dataset.images=, or their names' template, as in {_EXAMPLE}."
+            )
+        found[name] = matches[0]
+    return found
 
 
 def _samples(
-    file: Path, table: Table, corners: np.ndarray | None, images: _Images, collector: Collector
+    file: Path, table: Table, corners: np.ndarray | None, images: Layout, collector: Collector
 ) -> Iterator[Sample]:
     places = [f"{file}, line {line}" for line, _ in table.rows]
     rows = [row for _, row in table.rows]
     if nameless := [place for place, row in zip(places, rows, strict=True) if not row["file"]]:
         raise UserError(f"{nameless[0]}: names no image. Fill it in, or remove the row.")
-    paths = images.named({rows[at]["file"]: places[at] for at in reversed(range(len(rows)))})
+    paths = _images_named({rows[at]["file"]: places[at] for at in reversed(range(len(rows)))}, images)
     rows_of = defaultdict(list)
     for at, row in enumerate(rows):
         rows_of[paths[row["file"]]].append(at)
     # Folders are often named by class, and an id must not give the label away.
-    has_unique_names = len({path.name for path in images.layout.all_images}) == len(images.layout.all_images)
+    has_unique_names = len({path.name for path in images.all_images}) == len(images.all_images)
     in_shares = corners is not None and are_shares(corners)
     for path, positions in rows_of.items():
         first, *others = positions
@@ -141,7 +137,7 @@ def _samples(
             if _comparable(_fields(rows[at], places[at])) != _comparable(fields):
                 raise UserError(f"{places[at]}: gives {path.name} another patient, lab or split than line "
                                 f"{table.rows[first][0]} does. Correct one.")  # fmt: skip
-        sample = images.layout.sample(path, id=path.name if has_unique_names else None, **fields)
+        sample = images.sample(path, id=path.name if has_unique_names else None, **fields)
         labels = {at: whole(rows[at].get("label", "cell")) for at in positions}
         if corners is None:
             named = {collector.class_index(name, places[at]): at for at, name in labels.items() if not is_blank(name)}

@@ -15,6 +15,7 @@ from bench.data.collector import Collector
 from bench.data.layout import Layout, split_called, split_in, typed_path, walk
 from bench.data.name_index import NameIndex
 from bench.data.settings import DatasetSettings
+from bench.data.table import as_number
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -118,10 +119,7 @@ def _boxes(annotation: ElementTree.Element, file: Path, collector: Collector, im
 
 def _number(element: ElementTree.Element, tag: str, place: str) -> float:
     text = element.findtext(tag) or ""
-    try:
-        value = float(text.replace(",", "."))
-    except ValueError:
-        value = math.nan
+    value = as_number(text)
     if not math.isfinite(value):
         raise UserError(f"{place}: <{tag}> is {text.strip()!r}. It should be a number of pixels.")
     return value
