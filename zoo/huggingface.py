@@ -41,7 +41,8 @@ class TransformersDetector(Detector):
                 f"The config of model.checkpoint={checkpoint} could not be had ({type(error).__name__}). Check its "
                 "name and the network, or give a local folder."
             ) from error
-        mean, std = colours.get("image_mean") or _IMAGENET[0], colours.get("image_std") or _IMAGENET[1]
+        mean = colours.get("image_mean") or _IMAGENET[0]
+        std = colours.get("image_std") or _IMAGENET[1]
         stored = _plain(json.loads(config.to_json_string(use_diff=False))) | (arguments.get("config") or {})
         normalised = [mean, std] if colours.get("do_normalize", True) else [[0.0] * 3, [1.0] * 3]
         return arguments | {"config": stored, "colours": normalised}

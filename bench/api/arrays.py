@@ -122,7 +122,8 @@ def _columns(image: Any, place: str, scored: bool) -> Detections:
     keys = ("boxes", "labels", "scores") if scored else ("boxes", "labels")
     if not isinstance(image, Mapping) or not set(keys) <= image.keys():
         raise UserError(f"{place} must be a dict with {', '.join(keys)}.")
-    boxes, labels = _array(image["boxes"], place, float), _labels(image["labels"], f"{place}['labels']")
+    boxes = _array(image["boxes"], place, float)
+    labels = _labels(image["labels"], f"{place}['labels']")
     scores = _array(image["scores"], place, float) if scored else np.ones(len(labels))
     if boxes.size != 4 * len(labels) or scores.shape != labels.shape or not np.isfinite([*boxes.flat, *scores]).all():
         raise UserError(f"{place} needs four numbers and one label{' and score' if scored else ''} for each box.")

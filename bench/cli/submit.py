@@ -12,5 +12,6 @@ from bench.scoring.caveats import outside_notes
 def job(invocation: Invocation) -> None:
     settings = invocation.settings(SubmitSettings)
     entry, scores = submit(settings)
-    view, notes = BoardView(entry.board), outside_notes(scores.records[0]) if settings.predictions else []
+    view = BoardView(entry.board)
+    notes = outside_notes(scores.records[0]) if settings.predictions else []
     show(Document(view.definition.title, [view.method], notes, [view.ranking()]), f"Entry: {entry.path}")

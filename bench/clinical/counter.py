@@ -164,7 +164,9 @@ class CellCounter:
             label = int(called(found, self.spec.decision_weights))
             return [Cell(self.classes[label], float(found[label]), None, self._by_class(found))]
         found = counted_cells(found, self._least_scores)
-        scores, boxes, cells = self.spec.confidence(found).tolist(), found.xyxy.tolist(), []
+        scores = self.spec.confidence(found).tolist()
+        boxes = found.xyxy.tolist()
+        cells = []
         for at, label in enumerate(found.classes):
             probabilities = None if found.probabilities is None else self._by_class(found.probabilities[at])
             cells.append(Cell(self.classes[label], scores[at], tuple(boxes[at]), probabilities))

@@ -144,7 +144,8 @@ class MitosisCounter:
         found = detect(slide, area, self.detector, self.tiling, self.threshold, log)
         found = counted_cells(found, self.thresholds.of(self.classes))
         found = found.where(np.isin(found.classes, positions_in(self.classes, self.counted_classes)))
-        hotspots, quality = find_hotspots(centres(found.xyxy), area, self.settings), self._quality(slide, area)
+        hotspots = find_hotspots(centres(found.xyxy), area, self.settings)
+        quality = self._quality(slide, area)
         top = self._top_count(hotspots, quality)
         possible = top.range_after()
         limits = {"the drawn region": regions, "the classifier's tumour": self.gate}

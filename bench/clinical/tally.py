@@ -136,7 +136,9 @@ class Tally:
         for photo in originals:
             totals.update(photo.counts)
         counts = {name: totals[name] for name in self.roles.classes}
-        reviewed = [ReviewedPhoto(() if at in copies else it.cells, it.is_checked) for at, it in enumerate(photos)]
+        reviewed = [
+            ReviewedPhoto(() if at in copies else photo.cells, photo.is_checked) for at, photo in enumerate(photos)
+        ]
         unknowns = self._unknowns(quality)
         shares = self._shares(counts, reviewed, knows_model=not unknowns)
         if shares.looks >= _LEAST_LOOKS and not shares.doubts:  # the result now rests on a person's looks alone

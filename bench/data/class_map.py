@@ -65,7 +65,8 @@ def map_predictions(predictions: Predictions, class_map: ClassMap) -> Prediction
 
 def map_thresholds(thresholds: Thresholds, class_map: ClassMap) -> Thresholds:
     """Classes that are merged take the mean of theirs."""
-    targets, merged = {loose(str(name)): target for name, target in class_map.items()}, defaultdict(list)
+    targets = {loose(str(name)): target for name, target in class_map.items()}
+    merged = defaultdict(list)
     for name, threshold in thresholds.by_class.items():
         merged[targets.get(loose(name), name)].append(threshold)
     return Thresholds(thresholds.pooled, {name: float(np.mean(values)) for name, values in merged.items() if name})

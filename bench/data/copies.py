@@ -68,7 +68,8 @@ class Signatures:
     def known_to(self, seen: Seen) -> list[str]:
         """The ids of the images that are copies of seen ones."""
         hashes = np.frombuffer(b"".join(row for row in seen.hashes if len(row) == HASH_BYTES), np.uint8)
-        is_near, digests = are_among(self.spectra, hashes.reshape(-1, HASH_BYTES)), set(seen.digests)
+        is_near = are_among(self.spectra, hashes.reshape(-1, HASH_BYTES))
+        digests = set(seen.digests)
         return [sample.id for at, sample in enumerate(self.samples) if is_near[at] or self.digests[at] in digests]
 
 

@@ -51,10 +51,8 @@ def read_midog_points(path: Path, dataset: Dataset, split: str) -> Predictions:
     for at, points, xy in zip(owners, kept, places, strict=True):
         sample, mpp = samples[at], samples[at].image.mpp or 1
         sides = sample.boxes.xyxy[:, 2:] - sample.boxes.xyxy[:, :2]
-        half, xy = (
-            (np.median(sides) if len(sides) else _POINT_MICRONS / mpp) / 2,
-            xy * (1000 / mpp if in_millimetres else 1),
-        )
+        half = (np.median(sides) if len(sides) else _POINT_MICRONS / mpp) / 2
+        xy = xy * (1000 / mpp if in_millimetres else 1)
         images[sample.id] = Detections.of(
             np.hstack([xy - half, xy + half]), [p.probability for p in points], [0] * len(xy)
         )

@@ -141,7 +141,8 @@ class PredictionFile:
         by_ids = conventions.image_ids != "stems" and self.samples[0].source_id is not None
         positions, names = np.zeros(len(self._image_ids), np.int64), {}
         for at, image_id in enumerate(self._image_ids):
-            name, known = self._rows[last_rows[at]].file_name or listed.get(image_id), by_source.get(str(image_id))
+            name = self._rows[last_rows[at]].file_name or listed.get(image_id)
+            known = by_source.get(str(image_id))
             if by_ids and known is not None and not (name and self.samples[known].image.path.name):
                 positions[at] = known
             elif by_ids and isinstance(image_id, int) and not name:

@@ -156,7 +156,8 @@ class Smear:
         softness *= self.zoom
         reach = axes.max() + softness + 2
         (left, top), (right, bottom) = (np.clip(centre + d, 0, self.size).astype(int) for d in (-reach, reach))
-        x, y = np.arange(left, right) + 0.5 - centre[0], np.arange(top, bottom)[:, None] + 0.5 - centre[1]
+        x = np.arange(left, right) + 0.5 - centre[0]
+        y = np.arange(top, bottom)[:, None] + 0.5 - centre[1]
         u, v = (x * np.cos(angle) + y * np.sin(angle)) / axes[0], (y * np.cos(angle) - x * np.sin(angle)) / axes[1]
         outline = 1 + 0.025 * np.sin(3 * np.arctan2(v, u) + centre[0])
         inside = np.clip((outline - np.hypot(u, v)) * axes.min() / softness + 0.5, 0, 1)

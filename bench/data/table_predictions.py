@@ -57,7 +57,7 @@ def _repeats_the_labels(found: Predictions, samples: Sequence[Sample]) -> bool:
     """As a table of `label` and the positive class's `probability` does."""
     if any(found.call(sample.id) != sample.label for sample in samples):
         return False
-    is_outscored = [np.argmax(found.images[sample.id]) != sample.label for sample in samples]
+    is_outscored = [np.asarray(found.images[sample.id]).argmax() != sample.label for sample in samples]
     return bool(np.mean(is_outscored) > _SELDOM)
 
 

@@ -177,7 +177,8 @@ class Judge:
         descriptions = {}
         for protocol in self._protocols:
             _, selected, limit, alike = self._calibration(protocol, USUAL_BATCH)
-            features, nuclei = [FEATURES[at] for at in np.flatnonzero(selected)], sum(map(len, protocol.fields))
+            features = [FEATURES[at] for at in np.flatnonzero(selected)]
+            nuclei = sum(map(len, protocol.fields))
             descriptions[protocol.name] = Description(
                 len(protocol.fields), nuclei, features, round(1 / limit, 4), alike
             )

@@ -105,23 +105,16 @@ def describe_nuclei(pixels: np.ndarray, with_thumbnails: bool = False) -> Field:
     for at in evenly(np.flatnonzero(whole & (area >= least) & (contrast >= palest)).tolist(), _NUCLEI_PER_FIELD):
         window = np.s_[max(0, y[at] - 6) : y[at] + h[at] + 6, max(0, x[at] - 6) : x[at] + w[at] + 6]
         mask = pieces[window] == at + 1
-        outline, colours = shape(mask, FIELD_SIDE), np.sort(np.ascontiguousarray(pixels[window][mask].T), axis=1)
+        outline = shape(mask, FIELD_SIDE)
+        colours = np.sort(np.ascontiguousarray(pixels[window][mask].T), axis=1)
         if outline["solidity"] < _LEAST_SOLIDITY:
             continue
         trim = len(colours[0]) // 50  # one stray pixel should not be the minimum
         extremes = np.column_stack([colours[:, trim], colours.mean(axis=1), colours[:, -1 - trim]]).ravel()
         size = 200 * outline["size"]  # the diameter, in percent of the field's side
         texture = 100 * colours[1].std() / contrast[at]
-        rows.append(
-            [
-                *extremes,
-                size,
-                outline["circularity"],
-                1 - outline["elongation"],
-                texture,
-                _sharpness(green[window], mask),
-            ]
-        )
+        sharpness = _sharpness(green[window], mask)
+        rows.append([*extremes, size, outline["circularity"], 1 - outline["elongation"], texture, sharpness])
         boxes.append((x[at], y[at], x[at] + w[at], y[at] + h[at]))
     regions = squares_around(np.reshape(boxes, (-1, 4)), (width, height), 0.4) if with_thumbnails else []
     preview = cut(pixels, (width, height), [(0, 0, width, height)], _PREVIEW)[0] if with_thumbnails else None
@@ -130,7 +123,8 @@ def describe_nuclei(pixels: np.ndarray, with_thumbnails: bool = False) -> Field:
 
 def _sharpness(green: np.ndarray, mask: np.ndarray) -> float:
     """The log of fine detail against coarse, in and around the nucleus, so that the stain's strength cancels."""
-    near, grey = cv2.dilate(mask.astype(np.uint8), np.ones((5, 5), np.uint8)), green.astype(np.float32)
+    near = cv2.dilate(mask.astype(np.uint8), np.ones((5, 5), np.uint8))
+    grey = green.astype(np.float32)
     fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.5, 1, 3))
     detail, structure = (cv2.mean(cv2.absdiff(*pair), near)[0] + 1e-3 for pair in ((fine, middle), (middle, coarse)))
     return float(np.log2(detail / structure))

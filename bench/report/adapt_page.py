@@ -20,11 +20,13 @@ def adaptation_document(metrics: Metrics, adaptation: Adaptation) -> Document:
         for name, row in after.breakdowns["class"].items()
         if row["cells"]
     ]
-    networks = [
-        [f"{it.name}, by {label(it.metric)}", number(it.before), number(it.tuned), "old" if it.why_kept else "new"]
-        for it in adaptation.networks
-    ]
-    why_kept = [f"{it.name} keeps its weights: {it.why_kept}." for it in adaptation.networks if it.why_kept]
+    networks, why_kept = [], []
+    for network in adaptation.networks:
+        title = f"{network.name}, by {label(network.metric)}"
+        weights = "old" if network.why_kept else "new"
+        networks.append([title, number(network.before), number(network.tuned), weights])
+        if network.why_kept:
+            why_kept.append(f"{network.name} keeps its weights: {network.why_kept}.")
     document.tables = [
         Table("Cross-validation", ["", "before", "after"], scores),
         Table(f"{label(by_class)}, by class", ["", "Cells", "before", "after"], classes),

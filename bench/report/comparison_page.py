@@ -90,10 +90,18 @@ def _metrics(comparison: Comparison) -> list[str]:
     return list(dict.fromkeys([scores.main_metric, *WITH_INTERVALS[scores.task]]))
 
 
+def _score_cell(model: Contender, metric: str) -> str:
+    return with_interval(model.scores.mean(metric), model.scores.interval(metric))
+
+
+def _gap_cell(model: Contender, reference: Contender, metric: str) -> str:
+    return with_interval(*model.scores.minus(reference.scores, metric))
+
+
 def _answer(comparison: Comparison) -> list[str]:
     leader, reference = comparison.ranked()[0], comparison.reference
     main = reference.scores.main_metric
-    score = with_interval(leader.scores.mean(main), leader.scores.interval(main))
+    score = _score_cell(leader, main)
     answer = [f"{leader.name} leads, with test {label_in_text(main)} {score}."]
     rival = comparison.ranked()[1] if leader is reference else reference
     corrected = comparison.p_values(main)[(rival if leader is reference else leader).name][1]
@@ -107,7 +115,7 @@ def _answer(comparison: Comparison) -> list[str]:
 def _score_table(comparison: Comparison) -> Table:
     metrics, rows, caveats = _metrics(comparison), [], []
     for model in comparison.ranked():
-        cells = [with_interval(model.scores.mean(metric), model.scores.interval(metric)) for metric in metrics]
+        cells = [_score_cell(model, metric) for metric in metrics]
         seeds = seeds_cell(len(model.scores.tests), model.scores.spread(metrics[0]))
         rows.append([model.name, *cells, seeds, number(model.scores.validation())])
         caveats += [f"{model.name}: {caveat}" for caveat in model.scores.caveats]
@@ -121,7 +129,7 @@ def _difference_table(comparison: Comparison) -> Table:
     metrics, rows = _metrics(comparison), []
     p_values = comparison.p_values(metrics[0])
     for model in others:
-        main, *rest = (with_interval(*model.scores.minus(reference.scores, metric)) for metric in metrics)
+        main, *rest = (_gap_cell(model, reference, metric) for metric in metrics)
         rows.append([model.name, _verdict(comparison, model), main, *map(p_value, p_values[model.name]), *rest])
     header = ["", "Verdict", label(metrics[0]), "p", "p (Holm)", *map(label, metrics[1:])]
     return Table(f"Paired difference from {reference.name}", header, rows)
@@ -149,14 +157,16 @@ def _class_tables(comparison: Comparison) -> list[Table]:
 
 def _paper_panels(comparison: Comparison) -> list[Table]:
     """A column for each model."""
-    models, reference, metrics = comparison.ranked(), comparison.reference, _metrics(comparison)
+    models = comparison.ranked()
+    reference = comparison.reference
+    metrics = _metrics(comparison)
     header, scores, differences = ["", *(model.name for model in models)], [], []
     for metric in metrics:
         name, p_values = label(metric), comparison.p_values(metric)
-        scores.append([name, *(with_interval(it.scores.mean(metric), it.scores.interval(metric)) for it in models)])
-        gaps = ("–" if it is reference else with_interval(*it.scores.minus(reference.scores, metric)) for it in models)
+        scores.append([name, *(_score_cell(model, metric) for model in models)])
+        gaps = ("–" if model is reference else _gap_cell(model, reference, metric) for model in models)
         differences.append([name, *gaps])
-        differences.append(["p (Holm)", *(p_value(p_values.get(it.name, (None, None))[1]) for it in models)])
+        differences.append(["p (Holm)", *(p_value(p_values.get(model.name, (None, None))[1]) for model in models)])
     panels = [Table(f"Test score [95% interval, resampling {_resampled(comparison)}]", header, scores)]
     return [*panels, Table(f"Paired difference from {reference.name}", header, differences), *_class_tables(comparison)]
 
@@ -197,7 +207,8 @@ def _method(comparison: Comparison) -> list[str]:
         lines = [f"No intervals or p-values: {groups} cannot give honest ones."]
     lines.append("Settings of one model are ranked on validation.")
     if seeds:
-        mean, spread = number(seeds.mean(seeds.main_metric)), number(seeds.spread(seeds.main_metric))
+        mean = number(seeds.mean(seeds.main_metric))
+        spread = number(seeds.spread(seeds.main_metric))
         lines.append(f"These differ in seed only: {label_in_text(seeds.main_metric)} has mean {mean} and SD {spread}.")
     return lines
 

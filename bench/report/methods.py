@@ -96,8 +96,9 @@ def _scoring(record: RunRecord, metrics: Metrics) -> list[str]:
         chosen = "fixed" if metrics.threshold_source in ("fixed", "given") else "chosen on validation"
         sentences = [f"AP is COCO's; precision, recall and F1 are at {rule}, with confidence thresholds {chosen}."]
     else:
-        is_calibrated = "balance" in record.training.settings
-        sentences = ["Probabilities were calibrated, and the decision rule chosen, on validation."] * is_calibrated
+        sentences = []
+        if "balance" in record.training.settings:  # runs of version 0.2 have neither that key nor a calibration
+            sentences.append("Probabilities were calibrated, and the decision rule chosen, on validation.")
     if test.intervals:
         groups = counted(test.groups, "patient" if test.resampled_by == "group" else "image")
         sentences.append(f"95% intervals come from {record.protocol.resamples:,} bootstrap resamples of the {groups}.")

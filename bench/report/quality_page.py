@@ -82,8 +82,8 @@ def _section(found: Inspection, name: str) -> Section:
     answer = [str(batch)[0].upper() + str(batch)[1:] + "."]
     if batch.verdict == "outside":
         figures = (
-            f"{feature_name(it.feature)}, {it.batch_median:.3g} against {it.reference_median:.3g}"
-            for it in batch.blamed
+            f"{feature_name(blame.feature)}, {blame.batch_median:.3g} against {blame.reference_median:.3g}"
+            for blame in batch.blamed
         )
         answer += [f"Against {other}: {listed(words)}." for other, words in batch.other_differences.items()]
         answer.append(f"Medians against the nearest: {'; '.join(figures)}.")

@@ -38,10 +38,8 @@ def slide_document(slide: Slide, count: SlideCount) -> Document:
         tables=[_hotspot_table(summary.hotspots)],
         facts={"Resolution": f"{slide.mpp:g} µm per pixel", "Preparation": str(summary.quality or "not checked")},
     )
-    marked, (density, peak) = (
-        _marked(pixels, count.area, points, summary.hotspots, slide),
-        _density_map(pixels, points, slide),
-    )
+    marked = _marked(pixels, count.area, points, summary.hotspots, slide)
+    (density, peak) = _density_map(pixels, points, slide)
     document.galleries["Overview"] = [
         (marked, "Searched area in green, mitoses in yellow, counting circles in blue"),
         (density, f"Mitoses within 1 mm², from none (clear) to {peak:.0f} (yellow)"),

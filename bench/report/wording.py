@@ -44,7 +44,8 @@ def _without_shared_words(names: Sequence[str], spared: int) -> dict[str, str]:
     """Of the words and gaps that all start or end with, `spared` stay on each side."""
     split = [re.findall(r"[^\W_]+|[\W_]+", name) for name in names]
     start, end = (_shared_length(order, spared) for order in (split, [words[::-1] for words in split]))
-    return {name: f"{'…' * bool(start)}{name[start : len(name) - end]}{'…' * bool(end)}" for name in names}
+    before, after = "…" if start else "", "…" if end else ""
+    return {name: f"{before}{name[start : len(name) - end]}{after}" for name in names}
 
 
 def _shared_length(names: Sequence[Sequence[str]], spared: int) -> int:

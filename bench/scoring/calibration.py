@@ -24,10 +24,8 @@ def fit_calibration(probabilities: np.ndarray, labels: np.ndarray, class_shares:
     offsets = np.zeros(probabilities.shape[1])
     if len(present) < 2:
         return Calibration(1.0, tuple(class_shares.round(6).tolist()))
-    logits, weights = (
-        np.log(probabilities[:, present] + Calibration.FLOOR),
-        len(labels) / len(present) / counts[columns],
-    )
+    logits = np.log(probabilities[:, present] + Calibration.FLOOR)
+    weights = len(labels) / len(present) / counts[columns]
     # As in Platt's scaling, no label is taken as certain, so that a flawless validation doesn't claim certainty.
     doubt = 1 / (len(labels) + 2)
     targets = (1 - doubt) * np.eye(len(present))[columns] + doubt / len(present)

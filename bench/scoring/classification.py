@@ -114,7 +114,8 @@ def _margins(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def _by_class(confusion: np.ndarray) -> dict[str, np.ndarray]:
     hits, found, cells = _margins(confusion)
-    shares, others = precision_recall_f1(hits, found, cells), cells.sum(axis=-1, keepdims=True) - cells
+    shares = precision_recall_f1(hits, found, cells)
+    others = cells.sum(axis=-1, keepdims=True) - cells
     return {
         "sensitivity": shares["recall"],
         "specificity": ratio(others - found + hits, others),

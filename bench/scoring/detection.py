@@ -179,7 +179,8 @@ class DetectionRecords:
     def _weighted_ap(self, k: int, weights: np.ndarray, group: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """AP by IoU level and row. The curve is cut into a few stretches, so that all rows take one matrix product."""
         matches, detections = self.matches, self._of_class[k]
-        hit, ignored = matches.claimed.take(detections, axis=1) >= 0, matches.ignored.take(detections, axis=1)
+        hit = matches.claimed.take(detections, axis=1) >= 0
+        ignored = matches.ignored.take(detections, axis=1)
         group_of_detection = group[matches.found_image[detections]]
         ends = np.flatnonzero(hit.any(axis=0))
         if len(ends) > _RESAMPLED_CURVE_POINTS:

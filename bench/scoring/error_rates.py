@@ -126,7 +126,8 @@ class ErrorRates(msgspec.Struct, frozen=True, kw_only=True):
         self, errors: np.ndarray, chances: np.ndarray, mean: np.ndarray, rng: np.random.Generator, shape: tuple
     ) -> np.ndarray:
         """From how far Pearson's statistic exceeds what chance alone would give."""
-        freedom, total = np.maximum(np.count_nonzero(chances, axis=0) - 1, 1), np.maximum(chances.sum(axis=0), 1)
+        freedom = np.maximum(np.count_nonzero(chances, axis=0) - 1, 1)
+        total = np.maximum(chances.sum(axis=0), 1)
         pearson = ((errors - chances * mean) ** 2 / np.maximum(chances * mean, 1e-9) * (chances > 0)).sum(axis=0)
         excess = pearson * freedom / rng.chisquare(freedom, shape) - freedom
         spread = excess / np.maximum(mean * (total - (chances**2).sum(axis=0) / total), 1e-9)

@@ -50,7 +50,8 @@ def match(truth: Sequence[Boxes], predicted: Sequence[Detections]) -> Matches:
     images = np.arange(len(truth))
     found = Detections.joined(predicted)
     order = np.argsort(-found.scores, kind="stable")
-    found, found_image = found.where(order), np.repeat(images, [len(image.scores) for image in predicted])[order]
+    found = found.where(order)
+    found_image = np.repeat(images, [len(image.scores) for image in predicted])[order]
     boxes, box_image = Boxes.joined(truth), np.repeat(images, list(map(len, truth)))
     cells, cell_image = boxes.cells, box_image[~boxes.crowd]
 
@@ -130,7 +131,9 @@ def centres_inside(
         starts = np.searchsorted(positions, position(image, boxes[:, 0]) - 1e-9)
         stops = np.searchsorted(positions, position(image, boxes[:, 2]) + 1e-9)
         row, slot = _expand(starts, stops)
-        middle, top, bottom = middles.take(slot), (boxes[:, 1] - 1e-6).take(row), (boxes[:, 3] + 1e-6).take(row)
+        middle = middles.take(slot)
+        top = (boxes[:, 1] - 1e-6).take(row)
+        bottom = (boxes[:, 3] + 1e-6).take(row)
         level = np.flatnonzero((middle >= top) & (middle <= bottom))
         yield chunk[row[level]], order[slot[level]]
 

@@ -88,7 +88,8 @@ class ModelScores:
         """Two-sided, for no difference. It is below 0.05 only where the difference's interval leaves out zero."""
         from scipy.special import stdtr
 
-        difference, half_width = self.minus(other, metric)[0], self._half_width_against(other, metric)
+        difference = self.minus(other, metric)[0]
+        half_width = self._half_width_against(other, metric)
         if difference is None or half_width is None:
             return None
         freedom = self.resampling.freedom

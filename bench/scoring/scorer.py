@@ -138,8 +138,12 @@ def validation_records(dataset: Dataset, predictions: Predictions, protocol: Pro
 
 
 def summarise(records: Records, protocol: Protocol, roles: StatedRoles | None = None) -> SplitScores:
-    samples, headline, details = records.samples, records.scores(), records.details()
-    resampling, breakdowns, intervals = Resampling(samples, protocol.resamples), dict(details.breakdowns), None
+    samples = records.samples
+    headline = records.scores()
+    details = records.details()
+    resampling = Resampling(samples, protocol.resamples)
+    breakdowns = dict(details.breakdowns)
+    intervals = None
     if resampling.possible:
         resampled, trials = records.weighted(resampling.weights, resampling.group), records.trials()
         intervals = {

@@ -55,7 +55,9 @@ class Automaton:
     """
 
     def __init__(self, routes: Sequence[Route], power: Power, seed: int = 0) -> None:
-        self.routes, self.power, self._rng = list(routes), power, np.random.default_rng(seed)
+        self.routes = list(routes)
+        self.power = power
+        self._rng = np.random.default_rng(seed)
         self.probabilities = np.full(len(routes), 1 / len(routes))
         self._expected: dict[Route, Usage] = {}
         self._credit = dict.fromkeys(self.routes, 0.0)

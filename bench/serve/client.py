@@ -94,7 +94,9 @@ class Client:
         return self._checked
 
     def step(self, content: bytes, name: str) -> Step:
-        photo, battery, probing = Photo.of(content, name, self.counter.mpp), self.device.battery, Usage()
+        photo = Photo.of(content, name, self.counter.mpp)
+        battery = self.device.battery
+        probing = Usage()
         if wait := self.automaton.wants_probe(battery):
             probing = self.check_server(wait).usage
             self.automaton.probed(probing.seconds if self._checked else math.inf)

@@ -35,9 +35,11 @@ class OffloadSettings(CounterSettings, frozen=True, kw_only=True, forbid_unknown
 def offload(settings: OffloadSettings) -> Counted:
     out = ResultsFolder(settings.out, "offload", [*FILES, "routes.csv"])
     listing = list_sources(settings.source, PHOTO_SUFFIXES, "photo", out.path)
-    counter, power, (server, _, fragment) = settings.load(photos=1), settings.power, settings.server.partition("#")
+    counter, power = settings.load(photos=1), settings.power
+    server, _, fragment = settings.server.partition("#")
     token = settings.token or parse_qs(fragment).get("token", [os.environ.get("BENCH_TOKEN")])[0]
-    client, taken = Client(counter, Device(server, token, settings.battery), power, settings.seed), Counter[str]()
+    client = Client(counter, Device(server, token, settings.battery), power, settings.seed)
+    taken = Counter[str]()
     if not client.require_same_model():
         say(f"{server} doesn't answer. Working here, and asking it again now and then.")
     with holding(out, counter, listing) as folder, csv_rows(folder / "routes.csv", _ROUTE_COLUMNS) as add:
@@ -45,17 +47,8 @@ def offload(settings: OffloadSettings) -> Counted:
         def offloaded(photo: Photo, name: str) -> list[Cell]:
             step = client.step(photo.ref.path.read_bytes(), str(photo.ref.path))
             joules, cost = power.joules(step.usage), power.cost(step.usage, settings.battery)
-            add(
-                [
-                    name,
-                    step.route,
-                    step.tried,
-                    round(step.usage.seconds, 4),
-                    step.sent,
-                    round(joules, 4),
-                    round(cost, 4),
-                ]
-            )
+            seconds = round(step.usage.seconds, 4)
+            add([name, step.route, step.tried, seconds, step.sent, round(joules, 4), round(cost, 4)])
             taken[step.route] += 1
             return step.cells
 

@@ -30,7 +30,9 @@ class Saved(BaseModel):
 
 
 def create_review_app(corrections: Corrections, token: str | None) -> FastAPI:
-    app, source, one_at_a_time = page_app("folder", token, ServerLimits()), corrections.source, threading.Lock()
+    app = page_app("folder", token, ServerLimits())
+    source = corrections.source
+    one_at_a_time = threading.Lock()
     names = list(source.samples)
     summaries: dict[str, Summary] = {}
 

@@ -117,7 +117,9 @@ class Hotspot(Reviewable):
         file = file / stored.file.name if file.is_dir() else file
         if not file.is_file():
             raise _moved(file)
-        self._slide, self._count, self._side = Slide(file, stored.mpp), stored.count, round(_PATCH_MICRONS / stored.mpp)
+        self._slide = Slide(file, stored.mpp)
+        self._count = stored.count
+        self._side = round(_PATCH_MICRONS / stored.mpp)
         self.model = _model_info("mitosis detector", digest_of(stored.count), stored.count.classes, stored.learnt_from)
         self._corners: dict[str, np.ndarray] = {}
         self.samples = {file.name: [self._patch(cell, stored.mitoses) for cell in stored.mitoses]}

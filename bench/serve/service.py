@@ -51,7 +51,9 @@ def describe_model(model: CellCounter) -> ModelInfo:
 
 
 def create_app(model: CellCounter, token: str | None = None, limits: ServerLimits | None = None) -> FastAPI:
-    limits, info, workers = limits or ServerLimits(), describe_model(model), ThreadPoolExecutor(model.threads)
+    limits = limits or ServerLimits()
+    info = describe_model(model)
+    workers = ThreadPoolExecutor(model.threads)
     MultiPartParser.spool_max_size = 2**31  # else a large upload would pass through a temporary file
     app = page_app("phone", token, limits)
 

@@ -67,10 +67,8 @@ class Augmenter:
         if settings.blur and rng.random() < 0.5:
             pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.1, 1) * settings.blur * unit)
         if settings.sharpen and rng.random() < 0.3:
-            amount, soft = (
-                rng.uniform(0.4, 1) * settings.sharpen,
-                cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.7, 2.5)),
-            )
+            amount = rng.uniform(0.4, 1) * settings.sharpen
+            soft = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.7, 2.5))
             pixels = cv2.addWeighted(pixels, 1 + amount, soft, -amount, 0)
         return pixels
 

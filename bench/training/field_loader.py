@@ -37,7 +37,9 @@ class FieldBatches(Batches):
         rng, side = np.random.default_rng([self.seed, key.epoch, index, 1, key.number]), key.long_side * self.detail
         zooms = np.log(_USUAL_ZOOMS if rng.random() < _USUAL_SHARE else _ALL_ZOOMS)
         zoom = self.detail * math.exp(rng.uniform(*zooms)) / _STORED_ZOOM
-        canvas, cells, alike = np.full((side, side, 3), PAD_COLOUR, np.uint8), [], self.of_source_of(index)
+        canvas = np.full((side, side, 3), PAD_COLOUR, np.uint8)
+        cells = []
+        alike = self.of_source_of(index)
         top = 0
         while top < side:
             left, height = 0, side - top

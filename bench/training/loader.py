@@ -93,7 +93,8 @@ class Batches(Dataset[Batch]):
         if not self.has_boxes:
             return images, torch.tensor([self.samples[index].label for index in key.items])
         length = max(1, *(len(cells) for _, cells in pictures))
-        boxes, classes = np.zeros((len(pictures), length, 4), np.float32), np.full((len(pictures), length), -1)
+        boxes = np.zeros((len(pictures), length, 4), np.float32)
+        classes = np.full((len(pictures), length), -1)
         for row, (_, cells) in enumerate(pictures):
             boxes[row, : len(cells)], classes[row, : len(cells)] = cells.xyxy, cells.classes
         targets = Targets(torch.from_numpy(boxes), torch.from_numpy(classes))

@@ -52,7 +52,9 @@ class MovingAverage:
     """Its memory starts short, so that the first weights are soon forgotten. timm's would add a second to start-up."""
 
     def __init__(self, average: nn.Module, model: nn.Module, decay: float) -> None:
-        self.decay, self.averaged, self.live = decay, _float_tensors(average), _float_tensors(model)
+        self.decay = decay
+        self.averaged = _float_tensors(average)
+        self.live = _float_tensors(model)
 
     def update(self, step: int) -> None:
         get_ema_multi_avg_fn(min(self.decay, step / (step + 20)))(self.averaged, self.live, step)

@@ -75,7 +75,8 @@ def combined_training(
     parts: Sequence[Training], name: str, command: str, recipe: dict[str, Any], **fields: Any
 ) -> Training:
     """It takes on the strictest of its parts' pretrained weights: those with a licence, AGPL before others."""
-    pretraining = max((part.pretraining for part in parts), key=lambda it: ("GPL" in str(it.licence), bool(it.source)))
+    starts = [part.pretraining for part in parts]
+    pretraining = max(starts, key=lambda start: ("GPL" in str(start.licence), bool(start.source)))
     joined = {
         "model": name,
         "dataset": " and ".join(dict.fromkeys(part.dataset for part in parts)),
@@ -90,7 +91,8 @@ def combined_training(
 
 def _members_and_spec(settings: CombineSettings) -> tuple[Members, ModelSpec]:
     if settings.detector and settings.classifier and not settings.runs:
-        detector, classifier = RunFolder.of_finished(settings.detector), RunFolder.of_finished(settings.classifier)
+        detector = RunFolder.of_finished(settings.detector)
+        classifier = RunFolder.of_finished(settings.classifier)
         spec = two_stage_spec(detector, classifier, settings.leukocyte_class, settings.margin)
         return dict(zip(spec.members, (detector, classifier), strict=True)), spec
     if not settings.runs or settings.detector or settings.classifier:
@@ -121,14 +123,12 @@ def _scored(
     try:
         dataset = _held_out_labels(run, runs, settings.data_root)
     except _UnscoredError as reason:
-        metrics = [member.read_metrics() for member in runs]
-        name, synthetic = " and ".join(dict.fromkeys(it.dataset for it in metrics)), any(it.synthetic for it in metrics)
+        of_members = [member.read_metrics() for member in runs]
+        name = " and ".join(dict.fromkeys(metrics.dataset for metrics in of_members))
+        synthetic = any(metrics.synthetic for metrics in of_members)
         notes = [f"Not scored: {reason} Score it with `test` on other labelled images."]
-        return (
-            Dataset(name, spec.task, spec.classes, ()),
-            {},
-            Evaluation({}, Metrics(spec.task, name, synthetic, notes=notes)),
-        )
+        unscored = Evaluation({}, Metrics(spec.task, name, synthetic, notes=notes))
+        return Dataset(name, spec.task, spec.classes, ()), {}, unscored
     splits = ("val", "test")
     if spec.kind == "ensemble":  # its members' stored predictions are all that it takes
         stored = [member.read_predictions() for member in runs]

@@ -51,7 +51,8 @@ class _Seed(NamedTuple):
 
 def compare(settings: CompareSettings) -> tuple[list[dict[str, Any]], Document]:
     """The rows of `comparison.csv`, and the page."""
-    out, reader = ResultsFolder(settings.out, "compare", FILES), _Reader(settings.data_root, settings.protocol)
+    out = ResultsFolder(settings.out, "compare", FILES)
+    reader = _Reader(settings.data_root, settings.protocol)
     paths = [settings.runs] if isinstance(settings.runs, str) else settings.runs
     comparison = _comparison([seed for path in paths for seed in reader.seeds(Path(path).expanduser())], settings)
     rows, document = comparison_rows(comparison), comparison_document(comparison)
@@ -133,7 +134,9 @@ class _Reader:
         return msgspec.structs.replace(self.protocol, version=min(version, self.protocol.version))
 
     def _of_run(self, run: RunFolder) -> _Seed:
-        predictions, record, folds = run.read_predictions(), run.read_record(), load_splits(run.split)
+        predictions = run.read_predictions()
+        record = run.read_record()
+        folds = load_splits(run.split)
         key, training = digest_of([record.fingerprints, record.source, folds]), record.training
         if key not in self._labels:
             self._labels[key] = labels_of(run, self.data_root)

@@ -13,13 +13,13 @@ from bench.data.splits import apply_split, grouping_notes, load_splits, pooled
 from bench.inference.loading import Loader
 from bench.runs.folder import RunFolder
 from bench.runs.specs import ensemble_spec
+from bench.scoring.error_rates import as_counted
 from bench.scoring.metrics import Metrics
 from bench.scoring.scorer import evaluate_folds
 from bench.training.settings import ModelSettings
 from bench.workflows.combine import combined_training
 from bench.workflows.identity import training_identity
 from bench.workflows.publish import Origin, publish, write_errors
-from bench.scoring.error_rates import as_counted
 from bench.workflows.train_cascade import train_model
 
 
@@ -28,7 +28,8 @@ def cross_validate(model: ModelSettings, dataset: Dataset, command: str = "") ->
     settings, copies = model.first, Signatures(dataset.samples).copies()
     assert settings.cv is not None
     folds = make_folds(dataset, settings.cv, settings.dataset.splits, [copy.ids for copy in copies])
-    run, whole = RunFolder(model.out), apply_split(dataset, pooled(folds), settings.dataset.splits.split_file)
+    run = RunFolder(model.out)
+    whole = apply_split(dataset, pooled(folds), settings.dataset.splits.split_file)
     with run.claim(training_identity(model, whole) | {"folds": digest_of(folds)}, model):
         if run.finished:
             return run.read_metrics()

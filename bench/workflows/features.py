@@ -16,7 +16,8 @@ _FILE = "features.npz"
 
 def export_features(run: RunFolder, dataset: Dataset, out: Path, trust: bool) -> str:
     """Returns a line on the file."""
-    results, pipeline = ResultsFolder(out, "export", [_FILE]), Loader(trust, keeps_features=True).load(run)
+    results = ResultsFolder(out, "export", [_FILE])
+    pipeline = Loader(trust, keeps_features=True).load(run)
     if not isinstance(pipeline, WholeImage) or pipeline.spec.task != "classification":
         raise UserError(f"{run.path}: is not one classifier, so it has no features. Give a classifier's run.")
     if dataset.task != "classification":

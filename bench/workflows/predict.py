@@ -89,7 +89,8 @@ def count_cells(counter: CellCounter, listing: Listing, files: PredictionFiles, 
     out.inputs = [key for key, source in zip(out.inputs, sources, strict=True) if source.name not in errors]
     notes = [*list(errors.values())[:_NAMED_ERRORS], *listing.notes, *shared.notes()]
     notes += [files.labels.note()] if files.labels else []
-    notes += [how_to_review(out.path)] if any(it.counted and not it.settled for it in patients.values()) else []
+    if any(patient.counted and not patient.settled for patient in patients.values()):
+        notes.append(how_to_review(out.path))
     document = prediction_document(counter, patients, cells, notes)
     files.finish(patients, document)
     return Counted(document, list(errors), len(sources))

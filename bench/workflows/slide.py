@@ -37,7 +37,8 @@ def count_slides(settings: SlideSettings) -> CountedSlides:
     listing = list_sources(source, SLIDE_SUFFIXES | TIFF_SUFFIXES, "slide", out, grouped=False)
     if source.is_dir():
         return _count_cohort(settings, listing, ResultsFolder(out, "slide", ["summary.json", "report.html"]))
-    slide, regions = Slide(source, settings.mpp), _regions_of(settings, listing.sources[0], alone=True)
+    slide = Slide(source, settings.mpp)
+    regions = _regions_of(settings, listing.sources[0], alone=True)
     summary, document = _count_one(MitosisCounter(settings), slide, regions, SlideFolder(out))
     return CountedSlides({source.name: summary}, document, [])
 
@@ -60,7 +61,9 @@ def _count_one(
 
 def _count_cohort(settings: SlideSettings, listing: Listing, out: ResultsFolder) -> CountedSlides:
     """Each slide has a folder of its own. One that fails doesn't stop the others."""
-    counter, summaries, series = MitosisCounter(settings), {}, set()
+    counter = MitosisCounter(settings)
+    summaries = {}
+    series = set()
     problems = [source.problem for source in listing.sources if source.problem]
     keys = {source.name: input_key(source.path, source.name) for source in listing.sources}
     with out.writing(counter.identity, keys.values()) as folder:

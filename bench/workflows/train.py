@@ -90,7 +90,8 @@ def _train(
     out_of_fold: Predictions | None,
 ) -> Evaluation:
     tune_process()
-    learnt, device = renamed_split(dataset, "val", "train") if out_of_fold else dataset, device_of(settings.trainer)
+    learnt = renamed_split(dataset, "val", "train") if out_of_fold else dataset
+    device = device_of(settings.trainer)
     learnt = with_further_training(learnt, settings)
     notes = check_trainable(learnt, ("train", "test") if out_of_fold else SPLITS)
     geometry = choose_geometry(settings, learnt)
@@ -138,7 +139,9 @@ def _train(
 
 def _parents_score(spec: ModelSpec, dataset: Dataset, settings: TrainSettings) -> float:
     """On validation, where the model is still its parent to the last weight; else −1."""
-    parent, kept, samples = parent_network(settings, dataset), kept_spec(settings, dataset), dataset.validation()
+    parent = parent_network(settings, dataset)
+    kept = kept_spec(settings, dataset)
+    samples = dataset.validation()
     if not (parent and kept and samples and to_plain(kept.arguments) == to_plain(spec.arguments)):
         return -1
     found = Loader(trust=True, device=device_of(settings.trainer), keeps_features=True).load(parent).predict(samples)

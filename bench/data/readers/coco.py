@@ -88,7 +88,8 @@ def read_truth(file: Path, split: str) -> Dataset:
     samples = []
     for image, boxes in labelled:
         path = typed_path(image.file_name)
-        name, ref = path.as_posix() if names_differ else str(image.id), ImageRef(path, image.size or (0, 0))
+        name = path.as_posix() if names_differ else str(image.id)
+        ref = ImageRef(path, image.size or (0, 0))
         samples.append(Sample(name, ref, boxes, split, source_id=image.id, source_classes=categories))
     collector.add_unclipped(samples)
     return collector.finish(file.name, "detection")

@@ -83,7 +83,9 @@ def _boxes(content: CocoFile, file: Path) -> dict[tuple[str, str], list[tuple[fl
     """By image and category, in file order, on which the official rule depends."""
     known, boxes = {str(image.id) for image in content.images}, defaultdict(list)
     for number, box in enumerate(content.annotations, start=1):
-        image, category, (x1, y1, x2, y2) = str(box.image_id), str(box.category_id), box.bbox
+        image = str(box.image_id)
+        category = str(box.category_id)
+        (x1, y1, x2, y2) = box.bbox
         if image not in known or category not in (_MITOSIS, _HARD_NEGATIVE):
             raise UserError(f"{file}, box {number}: needs a listed image_id, and category_id 1 (mitosis) or 2 (not).")
         if not (x2 > x1 and y2 > y1):

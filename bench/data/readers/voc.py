@@ -36,7 +36,8 @@ def read(path: Path, layout: Layout, settings: DatasetSettings) -> Dataset:
         image = _image_of(file, annotation, layout, index)
         if labelled.setdefault(image, file) != file:
             raise UserError(f"{labelled[image]} and {file} both label {image}. Add the missing image, or remove one.")
-        size, boxes = _size(annotation, file), _boxes(annotation, file, collector, layout.id_of(image))
+        size = _size(annotation, file)
+        boxes = _boxes(annotation, file, collector, layout.id_of(image))
         unlisted = None if listed else split_in(file.parent.relative_to(path))
         for split in listed.get(file, [unlisted]):
             collector.add(layout.sample(image, size, labels=boxes, split=split))

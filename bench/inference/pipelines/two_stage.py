@@ -69,7 +69,8 @@ class TwoStage(Pipeline):
         proposed_classes = self.detector.spec.classes
         is_renamed = np.isin(found.classes, positions_in(proposed_classes, self.arguments.renamed))
         named = self._probabilities(found.xyxy[is_renamed], photo)
-        classes, second = positions_in(self.spec.classes, proposed_classes)[found.classes], np.ones(len(is_renamed))
+        classes = positions_in(self.spec.classes, proposed_classes)[found.classes]
+        second = np.ones(len(is_renamed))
         classes[is_renamed] = calls = called(named, self.classifier.spec.decision_weights)
         second[is_renamed] = named[np.arange(len(calls)), calls]
         probabilities = np.full((len(classes), named.shape[1]), np.nan)
@@ -91,7 +92,8 @@ def two_stage_spec(
     margin = margin_of(classifier) if margin is None else margin
     if renamed:
         # A white cell counts once it is found, however unsure its name is.
-        arguments, thresholds = TwoStageArguments(0, margin, 0, renamed), naming_thresholds(first, second, renamed)
+        arguments = TwoStageArguments(0, margin, 0, renamed)
+        thresholds = naming_thresholds(first, second, renamed)
         kept = [name for name in first.classes if name not in renamed and not _is_among(name, second.classes)]
         classes = (*second.classes, *kept)
     else:
