@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from bench.core.predictions import SCORE_DECIMALS, Detections
 from bench.core.dataset import Task
+from bench.core.predictions import SCORE_DECIMALS, Detections
 from bench.core.protocol import Protocol, Thresholds
 from bench.core.roles import Role
 

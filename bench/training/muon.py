@@ -42,7 +42,9 @@ class Muon(torch.optim.AdamW):
             updates = _orthogonal(directions.flatten(2).to(self.iteration_type))
         step = lr * _ADAM_RMS * max(updates.shape[1:]) ** 0.5
         torch._foreach_mul_(parameters, 1 - lr * decay)
-        torch._foreach_sub_(parameters, directions.copy_(updates.view_as(directions)).movedim(-1, 2).unbind(), alpha=step)
+        torch._foreach_sub_(
+            parameters, directions.copy_(updates.view_as(directions)).movedim(-1, 2).unbind(), alpha=step
+        )
 
     def _look_ahead(self, parameters: list[Tensor]) -> list[Tensor]:
         """Nesterov's momentum. It takes the gradients away, so that AdamW passes over these parameters."""

@@ -19,6 +19,7 @@ from bench.inference.loading import Loader
 from bench.inference.pipelines.two_stage import TwoStage
 from bench.runs.folder import RunFolder
 from bench.scoring.detection import DetectionRecords
+from bench.scoring.error_rates import as_counted
 from bench.scoring.metrics import Metrics, SplitScores
 from bench.scoring.scorer import Evaluation, evaluate, validation_records
 from bench.training.hardware import device_of
@@ -29,7 +30,6 @@ from bench.workflows.combine import combined_training
 from bench.workflows.further_data import with_further_training
 from bench.workflows.identity import training_identity
 from bench.workflows.publish import Origin, publish, write_errors
-from bench.scoring.error_rates import as_counted
 from bench.workflows.train import train, with_inherited_leaks
 
 _PROPOSAL_SHARES = (0.25, 0.5, 0.75, 1.0)  # of the detector's own threshold; validation picks among them

@@ -9,7 +9,7 @@ import numpy as np
 from bench.core.dataset import Sample
 from bench.core.errors import UserError
 from bench.core.model import ModelSpec
-from bench.core.predictions import Detections, Prediction, Predictions
+from bench.core.predictions import Prediction, Predictions
 from bench.imaging.decode import Region
 from bench.imaging.photo import Photo
 from bench.imaging.stain import Measured
