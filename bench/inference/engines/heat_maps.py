@@ -42,5 +42,4 @@ def _over_pixels(heat: np.ndarray, size: tuple[int, int], network: nn.Module) ->
     if stem is None or not any(stem.padding):
         return cv2.resize(heat, size)
     to_places = np.array([[heat.shape[1] / size[0], 0, 0], [0, heat.shape[0] / size[1], 0]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(heat, to_places, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(heat, to_places, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
