@@ -90,8 +90,10 @@ def test_training_fields_are_full_and_their_cells_have_the_usual_size(smears):
     )
     images, (boxes, classes) = batches[BatchKey(0, list(range(12)), 192, False)]
     assert (images == 114).all(dim=3).float().mean() < 0.05
-    relative = (boxes[..., 2:] - boxes[..., :2]).amax(dim=2)[classes >= 0] / np.take(sizes, classes[classes >= 0])
-    assert 0.6 < relative.median() < 1.2
+    relative = (boxes[..., 2:] - boxes[..., :2]).amax(dim=2).numpy() / np.take(sizes, classes.numpy())
+    # By field, since one that is zoomed far out holds more cells than all the others.
+    by_field = [np.median(row[is_cell]) for row, is_cell in zip(relative, classes.numpy() >= 0, strict=True)]
+    assert 0.6 < np.nanmedian(by_field) < 1.2
     middles = centres(boxes.numpy()).astype(int)
     on_cells = [
         images[at, y, x, 1]
