@@ -1,15 +1,14 @@
 """Work on all cores, in order and in bounded memory."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 _MOST_THREADS = 8  # each may hold a whole decoded photo
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def thread_count() -> int:
@@ -22,15 +21,7 @@ def evenly[T](items: Sequence[T], count: int) -> list[T]:
 
 
 def in_threads[T, R](work: Callable[[T], R], items: Iterable[T], threads: int | None = None) -> Iterator[R]:
-    """Like `map`. Unlike an executor's, it runs only a little ahead of its reader."""
+    """Like `map`. It runs only a little ahead of its reader."""
     threads = threads or thread_count()
-    pool, waiting = ThreadPoolExecutor(threads), deque[Future[R]]()
-    try:
-        for item in items:
-            waiting.append(pool.submit(work, item))
-            if len(waiting) > 3 * threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(work, items, buffersize=3 * threads)
