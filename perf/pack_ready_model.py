@@ -52,7 +52,9 @@ def copy_model(source, target):
 
 def main(root, target, *runs):
     with tempfile.TemporaryDirectory() as scratch:
-        stages = [halved(run, Path(scratch, name), root) for run, name in zip(runs, ("detector", "classifier"), strict=False)]
+        stages = [
+            halved(run, Path(scratch, name), root) for run, name in zip(runs, ("detector", "classifier"), strict=False)
+        ]
         if len(stages) == 2:
             bench.combine(detector=stages[0].path, classifier=stages[1].path, data_root=root, out=Path(scratch, "both"))
             stages = [RunFolder(Path(scratch, "both"))]

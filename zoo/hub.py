@@ -25,7 +25,7 @@ class BackboneSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit
     std: tuple[float, float, float] | None = None
 
     @staticmethod
-    def of(backbone: Any) -> "BackboneSpec":
+    def of(backbone: Any) -> BackboneSpec:
         try:
             return msgspec.convert(backbone if isinstance(backbone, dict) else {"name": str(backbone)}, BackboneSpec)
         except msgspec.ValidationError as error:

@@ -13,7 +13,7 @@ PYRAMID_STRIDES = (8, 16, 32)
 _ONLY_CONVOLUTIONS = re.compile(r"resnet\d+d?\b|mobilenetv2_|mobilenetv4_conv_")  # nothing in them pools a whole image
 
 
-def pyramid_of(backbone: Any, pretrained: bool | str) -> "TimmPyramid | TransformerPyramid":
+def pyramid_of(backbone: Any, pretrained: bool | str) -> TimmPyramid | TransformerPyramid:
     import timm
 
     architecture = BackboneSpec.of(backbone).name.partition(".")[0]

@@ -192,7 +192,7 @@ def load(
     precision: str | int = "auto",
     trust: bool = False,
     threads: int | None = None,
-) -> "CellCounter":
+) -> CellCounter:
     """Load a finished run of any kind, to find and count cells in photos. It downloads nothing.
 
     Args:
@@ -245,7 +245,7 @@ def _listed(runs: Iterable[PathLike] | PathLike) -> list[PathLike]:
     return [runs] if isinstance(runs, str | os.PathLike) else list(runs)
 
 
-def _call(command: str, job: Callable[["Invocation"], Result], keys: Mapping[str, Any]) -> Result:
+def _call(command: str, job: Callable[[Invocation], Result], keys: Mapping[str, Any]) -> Result:
     from bench.config.keys import invocation_of
     from bench.config.messages import explained
 

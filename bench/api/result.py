@@ -32,7 +32,7 @@ class Result:
         self.document, self._figures = document, figures
 
     @staticmethod
-    def of_scores(path: str | None, metrics: Metrics, model: str, ranked_by: str | None = None) -> "Result":
+    def of_scores(path: str | None, metrics: Metrics, model: str, ranked_by: str | None = None) -> Result:
         return Result(
             path, metrics.as_stored(), scores_document(metrics, model, ranked_by), lambda: _figures(metrics, path)
         )

@@ -30,7 +30,7 @@ class Evidence:
     checked_missed: np.ndarray
 
     @staticmethod
-    def none(groups: int) -> "Evidence":
+    def none(groups: int) -> Evidence:
         answers = (groups, 2, groups + 1)
         return Evidence(*(np.zeros(shape) for shape in ((groups, 2), answers, answers, *[(groups,)] * 3)))
 

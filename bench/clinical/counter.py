@@ -41,7 +41,7 @@ class Input(NamedTuple):
     problem: str | None = None  # why it cannot be read, where that is known already
 
     @staticmethod
-    def of(source: Source) -> "Input":
+    def of(source: Source) -> Input:
         return Input(*source)
 
 

@@ -31,7 +31,7 @@ class StoredPhoto(msgspec.Struct, frozen=True):
     sketch: bytes | None
 
     @staticmethod
-    def of(result: PhotoResult, path: Path) -> "StoredPhoto":
+    def of(result: PhotoResult, path: Path) -> StoredPhoto:
         cells = [Cell(cell.label, cell.score, cell.box) for cell in result.cells]
         sketch = None if result.sketch is None else result.sketch.tobytes()
         return StoredPhoto(result.name, result.patient, stored_path(path), result.size, cells, result.error, sketch)

@@ -39,7 +39,7 @@ class PhotoCount(NamedTuple):
     is_checked: bool = False
 
     @staticmethod
-    def of(result: PhotoResult) -> "PhotoCount":
+    def of(result: PhotoResult) -> PhotoCount:
         return PhotoCount(result.name, result.counts, bool(result.error), result.sketch, result.observation)
 
 

@@ -70,7 +70,7 @@ class Invocation:
         config = self.composed.config
         return typed(config | {"out": self.out} if "out" in config else config, kind)
 
-    def with_overrides(self, overrides: Sequence[str]) -> "Invocation":
+    def with_overrides(self, overrides: Sequence[str]) -> Invocation:
         return replace(self, overrides=overrides, known=None, forced_out=self.out)
 
 

@@ -41,21 +41,21 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def __getitem__(self, keep: np.ndarray | slice) -> "Boxes":
+    def __getitem__(self, keep: np.ndarray | slice) -> Boxes:
         return Boxes(self.xyxy[keep], self.classes[keep], self.crowd[keep])
 
     @property
-    def cells(self) -> "Boxes":
+    def cells(self) -> Boxes:
         """Without the crowd regions."""
         return self[~self.crowd]
 
     @staticmethod
-    def joined(parts: Sequence["Boxes"]) -> "Boxes":
+    def joined(parts: Sequence[Boxes]) -> Boxes:
         columns = zip(*((part.xyxy, part.classes, part.crowd) for part in (Boxes.of(), *parts)), strict=True)
         return Boxes(*map(np.concatenate, columns))
 
     @staticmethod
-    def of(xyxy: object = (), classes: object = (), crowd: object = None) -> "Boxes":
+    def of(xyxy: object = (), classes: object = (), crowd: object = None) -> Boxes:
         indices = np.asarray(classes, np.int64)
         flags = np.zeros(len(indices), bool) if crowd is None else np.asarray(crowd, bool)
         return Boxes(np.asarray(xyxy, np.float64).reshape(-1, 4), indices, flags)
@@ -134,10 +134,10 @@ class Dataset:
     def split(self, name: str | None) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]
 
-    def with_samples(self, samples: Iterable[Sample]) -> "Dataset":
+    def with_samples(self, samples: Iterable[Sample]) -> Dataset:
         return replace(self, samples=tuple(samples))
 
-    def noting(self, *notes: str) -> "Dataset":
+    def noting(self, *notes: str) -> Dataset:
         return replace(self, notes=(*self.notes, *notes))
 
     def validation(self) -> list[Sample]:

@@ -22,8 +22,8 @@ Colour = tuple[float, float, float]
 class Targets(NamedTuple):
     """A batch's cells in input pixels, padded to one length."""
 
-    boxes: "Tensor"  # (images, cells, 4)
-    classes: "Tensor"  # (images, cells); −1 is padding
+    boxes: Tensor  # (images, cells, 4)
+    classes: Tensor  # (images, cells); −1 is padding
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -132,7 +132,7 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
             return found.stages.prod(axis=1).round(SCORE_DECIMALS)
         return found.scores
 
-    def with_thresholds(self, thresholds: Thresholds | None) -> "ModelSpec":
+    def with_thresholds(self, thresholds: Thresholds | None) -> ModelSpec:
         if thresholds is None:
             return self
         return msgspec.structs.replace(self, threshold=thresholds.pooled, class_thresholds=thresholds.by_class)

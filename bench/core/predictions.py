@@ -25,24 +25,24 @@ class Detections(NamedTuple):
     stages: np.ndarray | None = None  # a two-stage pipeline's two scores for each box
     probabilities: np.ndarray | None = None  # of every class, where a classifier has named the box; else NaN
 
-    def where(self, keep: np.ndarray | slice) -> "Detections":
+    def where(self, keep: np.ndarray | slice) -> Detections:
         stages = None if self.stages is None else self.stages[keep]
         probabilities = None if self.probabilities is None else self.probabilities[keep]
         return Detections(self.xyxy[keep], self.scores[keep], self.classes[keep], stages, probabilities)
 
-    def rounded(self) -> "Detections":
+    def rounded(self) -> Detections:
         return self._replace(xyxy=self.xyxy.round(BOX_DECIMALS), scores=self.scores.round(SCORE_DECIMALS))
 
-    def moved(self, offset: Sequence[float]) -> "Detections":
+    def moved(self, offset: Sequence[float]) -> Detections:
         return self._replace(xyxy=self.xyxy + np.tile(offset, 2))
 
     @staticmethod
-    def joined(parts: Sequence["Detections"]) -> "Detections":
+    def joined(parts: Sequence[Detections]) -> Detections:
         columns = zip(*(part[:3] for part in (Detections.of(), *parts)), strict=True)
         return Detections(*(np.concatenate(column) for column in columns))
 
     @staticmethod
-    def of(xyxy: object = (), scores: object = (), classes: object = ()) -> "Detections":
+    def of(xyxy: object = (), scores: object = (), classes: object = ()) -> Detections:
         boxes = np.asarray(xyxy, np.float64).reshape(-1, 4)
         return Detections(boxes, np.asarray(scores, np.float64), np.asarray(classes, np.int64))
 
@@ -71,7 +71,7 @@ class Predictions:
     images: dict[str, Prediction]
     calls: dict[str, int] = field(default_factory=dict)  # each image's class, where a decision rule gives it
 
-    def decided(self, weights: Sequence[float]) -> "Predictions":
+    def decided(self, weights: Sequence[float]) -> Predictions:
         calls = {name: int(called(np.asarray(row), weights)) for name, row in self.images.items()} if weights else {}
         return replace(self, calls=calls)
 
@@ -79,7 +79,7 @@ class Predictions:
         return self.calls[name] if name in self.calls else int(np.asarray(self.images[name]).argmax())
 
     @staticmethod
-    def joined(parts: Sequence["Predictions"]) -> "Predictions":
+    def joined(parts: Sequence[Predictions]) -> Predictions:
         """Of other images each, with the same classes."""
         images = {name: found for part in parts for name, found in part.images.items()}
         return replace(parts[0], images=images, calls={name: k for part in parts for name, k in part.calls.items()})
@@ -87,10 +87,10 @@ class Predictions:
     def detections(self, ids: Sequence[str]) -> list[Detections]:
         return [found for name in ids if isinstance(found := self.images[name], Detections)]
 
-    def only(self, ids: Iterable[str]) -> "Predictions":
+    def only(self, ids: Iterable[str]) -> Predictions:
         return replace(self, images={name: self.images[name] for name in ids})
 
-    def rounded(self) -> "Predictions":
+    def rounded(self) -> Predictions:
         return replace(self, images={name: rounded(found) for name, found in self.images.items()})
 
     def to_dataframe(self) -> Any:
@@ -120,7 +120,7 @@ class Predictions:
         write_json(path, _File(_File.FORMAT if self.calls else 1, self.task, self.classes, images), indent=-1)
 
     @staticmethod
-    def load(path: Path, text: str | None = None) -> "Predictions":
+    def load(path: Path, text: str | None = None) -> Predictions:
         stored = decode_stored(text or read_text(path), _File, path, "a cellbench predictions file")
         images: dict[str, Prediction] = {}
         for image in stored.images:

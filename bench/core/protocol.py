@@ -37,5 +37,5 @@ class Protocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.iou not in {step / 20 for step in range(10, 20)}:
             raise ValueError("iou must be one of 0.5, 0.55, … 0.95")
 
-    def without_intervals(self) -> "Protocol":
+    def without_intervals(self) -> Protocol:
         return msgspec.structs.replace(self, resamples=0)

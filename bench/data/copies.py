@@ -36,7 +36,7 @@ class Seen(msgspec.Struct, frozen=True, kw_only=True):
     digests: list[str] = []
     hashes: list[bytes] = []
 
-    def joined(self, other: "Seen") -> "Seen":
+    def joined(self, other: Seen) -> Seen:
         return Seen(digests=sorted({*self.digests, *other.digests}), hashes=sorted({*self.hashes, *other.hashes}))
 
 

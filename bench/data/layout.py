@@ -141,7 +141,7 @@ class ListedImages(NamedTuple):
     sizes: Mapping[str, tuple[int, int]]
     resolutions: Mapping[str, float]
 
-    def of_part(self, name: str) -> "ListedImages":
+    def of_part(self, name: str) -> ListedImages:
         prefix = f"{name}/"
         return ListedImages(
             {key.removeprefix(prefix): size for key, size in self.sizes.items() if key.startswith(prefix)},

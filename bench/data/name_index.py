@@ -23,7 +23,7 @@ class _Name(NamedTuple):
     file: str
 
     @staticmethod
-    def of(text: str) -> "_Name":
+    def of(text: str) -> _Name:
         path = typed_path(text)
         stem = path.stem if path.suffix.lower() in _ENDINGS else path.name
         return _Name(tuple(map(fold_name, path.parent.parts)), plain(stem), fold_name(path.name))

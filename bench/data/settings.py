@@ -109,7 +109,7 @@ class DatasetSettings:
                 raise ValueError(f"the format {self.format} has no key `{key}`")
 
     @classmethod
-    def from_stored(cls, keys: dict[str, Any]) -> "DatasetSettings":
+    def from_stored(cls, keys: dict[str, Any]) -> DatasetSettings:
         return cls(**keys)
 
     def as_stored(self) -> dict[str, Any]:
@@ -119,10 +119,10 @@ class DatasetSettings:
             keys["parts"] = [part.as_stored() for part in self.parts]
         return keys | {key: value for part in parts for key, value in msgspec.to_builtins(part).items()}
 
-    def replace(self, **keys: Any) -> "DatasetSettings":
+    def replace(self, **keys: Any) -> DatasetSettings:
         return DatasetSettings(**self.as_stored() | msgspec.to_builtins(keys))
 
-    def with_each_part(self, changed: Callable[["DatasetSettings"], "DatasetSettings"]) -> "DatasetSettings":
+    def with_each_part(self, changed: Callable[[DatasetSettings], DatasetSettings]) -> DatasetSettings:
         """A plain dataset is its own only part."""
         return self.replace(parts=[changed(part).as_stored() for part in self.parts]) if self.parts else changed(self)
 
@@ -145,14 +145,14 @@ class DataRoot(msgspec.Struct, frozen=True, kw_only=True):
     download: bool | None = None  # null allows all but the very large ones
     fold: int = 1  # reaches the dataset's settings by interpolation
 
-    def source(self, dataset: DatasetSettings) -> "DataSource":
+    def source(self, dataset: DatasetSettings) -> DataSource:
         return DataSource(dataset=dataset, data_root=self.data_root, download=self.download)
 
 
 class DataSource(DataRoot, frozen=True, kw_only=True):
     dataset: DatasetSettings
 
-    def absolute(self) -> "DataSource":
+    def absolute(self) -> DataSource:
         """These keys alone, with paths that also hold from another working folder."""
         dataset = _with_absolute_paths(self.dataset.with_each_part(_with_absolute_paths))
         return DataSource(dataset=dataset, data_root=str(Path(self.data_root).expanduser().absolute()))

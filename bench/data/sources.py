@@ -73,7 +73,7 @@ class _Folder:
     path: Path
     files: list[Path] = field(default_factory=list)
     broken: dict[Path, str] = field(default_factory=dict)  # what may be a folder, but cannot be entered
-    subfolders: list["_Folder"] = field(default_factory=list)
+    subfolders: list[_Folder] = field(default_factory=list)
     is_output: bool = False
 
     def holds_files(self) -> bool:

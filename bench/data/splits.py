@@ -26,7 +26,7 @@ class Split(msgspec.Struct, frozen=True, omit_defaults=True):
     copies: list[str] = []  # validation and test images that the model has seen in another form
 
     @staticmethod
-    def of(dataset: Dataset) -> "Split":
+    def of(dataset: Dataset) -> Split:
         train, val, test = ([sample.id for sample in dataset.split(name)] for name in SPLITS)
         return Split(train, val, test, [sample.id for sample in dataset.samples if sample.leaked])
 

@@ -19,7 +19,7 @@ class Photo:
         self.seen: np.ndarray | None = None  # the last view, which an overlay is drawn on
 
     @staticmethod
-    def of(source: Path | bytes | np.ndarray, name: str = "image", mpp: float | None = None) -> "Photo":
+    def of(source: Path | bytes | np.ndarray, name: str = "image", mpp: float | None = None) -> Photo:
         if isinstance(source, np.ndarray):
             pixels = _as_rgb(source, name)
             return Photo(ImageRef(Path(name), (pixels.shape[1], pixels.shape[0]), mpp=mpp), pixels=pixels)

@@ -75,7 +75,7 @@ def export(run: RunFolder, spec: ModelSpec, trust: bool, target: Path, pictures:
     except RuntimeError as error:
         raise NotExportableError(f"{run.path}: OpenVINO cannot run the graph of {spec.name}.") from error
     expected = WholeImage(spec, TorchBackend(model, spec, torch.device("cpu"))).run(pictures)
-    gaps, boxes = zip(*map(_compared, expected, exported), strict=True)
+    gaps, boxes = zip(*map(_compared, expected, exported, strict=True), strict=True)
     if max(gaps) > _SCORE_TOLERANCE:
         raise NotExportableError(
             f"{run.path}: the ONNX graph differs from torch by {max(gaps):.3f}, so it is not kept."

@@ -23,7 +23,7 @@ class SearchedArea:
         self._pixel_mm2 = (mpp / 1000) ** 2 / self.scale.prod()
 
     @staticmethod
-    def of_tissue(slide: Slide) -> tuple["SearchedArea", np.ndarray]:
+    def of_tissue(slide: Slide) -> tuple[SearchedArea, np.ndarray]:
         """And the overview that it was found on. Small gaps count as tissue, and specks don't."""
         overview = slide.overview(int(np.clip(max(slide.size) * slide.mpp / _MASK_MPP, 1024, _MOST_MASK_SIDE)))
         mask: np.ndarray = stained(overview).astype(np.uint8)

@@ -8,7 +8,7 @@ from bench.core.files import write_text
 from bench.leaderboard.pages import INTRODUCTION
 from bench.leaderboard.view import BoardView, overview
 from bench.report import plots
-from bench.report.document import Document, Table
+from bench.report.document import Document
 from bench.report.wording import label
 from bench.runs.board import boards_in
 from bench.runs.results_folder import ResultsFolder

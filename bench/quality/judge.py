@@ -81,7 +81,7 @@ class Description(msgspec.Struct, frozen=True):
 
 class _Comparison(NamedTuple):
     quality: float
-    protocol: "_Protocol"
+    protocol: _Protocol
     excess: np.ndarray  # by feature, in multiples of its tolerance
     nuclei: np.ndarray
 

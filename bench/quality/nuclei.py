@@ -74,7 +74,7 @@ def levelled(pixels: np.ndarray, scale: Scale) -> np.ndarray:
     return under_lamp(pixels, scale.lamp) if scale.lamp else pixels
 
 
-def slide_fields(slide: "Slide", scale: Scale, count: int, spots: np.ndarray | None = None) -> Iterator[np.ndarray]:
+def slide_fields(slide: Slide, scale: Scale, count: int, spots: np.ndarray | None = None) -> Iterator[np.ndarray]:
     """Random fields of tissue, at a cost that doesn't depend on the slide's size. `spots` are places to choose from."""
     from bench.imaging.slide import stained
 

@@ -51,5 +51,5 @@ def pictures_in_report(report: Path) -> list[np.ndarray]:
     pictures = re.findall(rb'src="data:image/jpeg;base64,([\w+/=]+)"', report.read_bytes()) if report.exists() else []
     try:
         return [Photo.of(base64.b64decode(picture)).view(240) for picture in pictures]
-    except (UserError, ValueError):
+    except UserError, ValueError:
         return []

@@ -33,10 +33,10 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
     features: tuple[str, ...] = FEATURES
     fields: Annotated[list[_Field], msgspec.Meta(min_length=LEAST_FIELDS, max_length=2000)]
     lamps: list[Colour] = []  # the bare slide's colours, for a run that depends on them
-    other_sources: list["Reference"] = []  # of a run that learnt from several; each is a protocol of its own
+    other_sources: list[Reference] = []  # of a run that learnt from several; each is a protocol of its own
 
     @staticmethod
-    def of(name: str, scale: Scale, fields: Sequence[Field], groups: Sequence[object]) -> "Reference":
+    def of(name: str, scale: Scale, fields: Sequence[Field], groups: Sequence[object]) -> Reference:
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
         pairs = zip(fields, groups, strict=True)
         kept = [_Field(numbers[group], field.values.round(3).tolist()) for field, group in pairs if len(field.values)]
@@ -48,7 +48,7 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
         return Reference(name=name, scale=scale, fields=kept)
 
     @staticmethod
-    def load(path: Path) -> "Reference":
+    def load(path: Path) -> Reference:
         stored = read_stored(path, Reference, "a cellbench quality reference")
         widths = {len(nucleus) for source in stored.sources() for field in source.fields for nucleus in field.nuclei}
         if stored.features != FEATURES or widths != {len(FEATURES)}:
@@ -58,7 +58,7 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
     def save(self, path: Path) -> None:
         write_json(path, self, indent=-1)
 
-    def sources(self) -> list["Reference"]:
+    def sources(self) -> list[Reference]:
         return [self, *self.other_sources]
 
     def values(self) -> list[np.ndarray]:

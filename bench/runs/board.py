@@ -36,7 +36,7 @@ class Board:
     def image_list(self) -> ImageList:
         return read_stored(self.images_file, ImageList, "a board's list of images")
 
-    def entries(self) -> list["Entry"]:
+    def entries(self) -> list[Entry]:
         for old in self.path.glob("entries/.old-*"):  # a replacement was killed between its two renames
             replaced = old.with_name(old.name.removeprefix(".old-"))
             if not replaced.exists():

@@ -45,7 +45,7 @@ class RunFolder(JobFolder):
         self._seen = path / "seen.json"
 
     @staticmethod
-    def of_finished(path: Path | str) -> "RunFolder":
+    def of_finished(path: Path | str) -> RunFolder:
         """A search's folder stands for its winner."""
         path = run_path(path)
         run = RunFolder(path / WINNER if (path / SEARCH_FILE).exists() else path)
@@ -62,14 +62,14 @@ class RunFolder(JobFolder):
     def finished(self) -> bool:
         return self.metrics.exists()
 
-    def folds(self, count: int) -> list["RunFolder"]:
+    def folds(self, count: int) -> list[RunFolder]:
         return [RunFolder(self.path / f"fold-{number}") for number in range(1, count + 1)]
 
-    def members(self) -> list["RunFolder"]:
+    def members(self) -> list[RunFolder]:
         """The runs that it is made of."""
         return [RunFolder(self.path / name) for name in self.read_spec().members]
 
-    def networks(self) -> list["RunFolder"]:
+    def networks(self) -> list[RunFolder]:
         """The runs that hold its weights: itself, or its members at any depth."""
         return [network for member in self.members() for network in member.networks()] or [self]
 
@@ -98,7 +98,7 @@ class RunFolder(JobFolder):
             return ensemble_spec({fold.path.name: fold.read_spec() for fold in folds})
         raise UserError(f"{self.path}: holds no model. Give the `out` of a training or of `combine`.")
 
-    def _folds_with_models(self) -> list["RunFolder"]:
+    def _folds_with_models(self) -> list[RunFolder]:
         folds = self.folds(len(list(self.path.glob("fold-*/model.json"))))
         return folds if all(fold.spec.exists() for fold in folds) else []
 
@@ -124,7 +124,7 @@ class RunFolder(JobFolder):
     def read_errors(self) -> ErrorRates | None:
         return read_stored(self.errors, ErrorRates, "a cellbench record of errors") if self.errors.exists() else None
 
-    def read_seen(self) -> "Seen":
+    def read_seen(self) -> Seen:
         from bench.data.copies import Seen  # it brings the image libraries, which scoring does without
 
         seen = read_stored(self._seen, Seen, "a list of image digests") if self._seen.exists() else Seen()
@@ -132,7 +132,7 @@ class RunFolder(JobFolder):
             seen = seen.joined(member.read_seen())
         return seen
 
-    def write_seen(self, seen: "Seen") -> None:
+    def write_seen(self, seen: Seen) -> None:
         write_json(self._seen, seen, indent=-1)
 
     def has_progress(self) -> bool:

@@ -36,7 +36,7 @@ class Training(msgspec.Struct, frozen=True):
     optimiser: tuple[str, float] | None = None  # with its highest learning rate
     citations: list[str] = []
     also: str | None = None  # a further dataset that it was trained on
-    members: dict[str, "Training"] = {}  # of a run that `combine` made, by their folders
+    members: dict[str, Training] = {}  # of a run that `combine` made, by their folders
 
     @property
     def other_data(self) -> str:

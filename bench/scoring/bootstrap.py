@@ -24,7 +24,7 @@ class Trials(NamedTuple):
     overstated: float = 0  # the share of itself by which a sample's score tends to lie above the true one
 
     @staticmethod
-    def over_classes(cells: np.ndarray, is_share: bool = True) -> "Trials":
+    def over_classes(cells: np.ndarray, is_share: bool = True) -> Trials:
         """A mean over classes rests mostly on the rare ones."""
         present = cells[cells > 0]
         return Trials(len(present) ** 2 / float((1 / present).sum()) if len(present) else 0, is_share)

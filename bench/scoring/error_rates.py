@@ -53,7 +53,7 @@ class ErrorRates(msgspec.Struct, frozen=True, kw_only=True):
         if np.shape(self.tables)[1:] != (side, side) or len(self.unsure_below) != side - 1:
             raise ValueError("its tables don't fit its classes")
 
-    def for_other_labs(self) -> "ErrorRates":
+    def for_other_labs(self) -> ErrorRates:
         """To publish: one table of totals, from which no patient's labels can be read."""
         totals = np.sum(self.tables, axis=0, keepdims=True).tolist()
         return msgspec.structs.replace(self, tables=totals, by_patient=False, from_other_labs=True)
@@ -69,7 +69,7 @@ class ErrorRates(msgspec.Struct, frozen=True, kw_only=True):
         tables[:, -1, -1] = 0
         return tables
 
-    def after(self, detector: "ErrorRates", found_as: Sequence[str]) -> "ErrorRates":
+    def after(self, detector: ErrorRates, found_as: Sequence[str]) -> ErrorRates:
         """A classifier's mistakes, when it names the cells that a detector has found as one of these classes.
 
         The detector's misses and false alarms are shared out over the classes by their size.

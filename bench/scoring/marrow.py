@@ -28,14 +28,14 @@ class PlasmaShare(msgspec.Struct, frozen=True):
     raw_share: float | None = None  # of the counts as they are
 
     @staticmethod
-    def of(plasma: int, other: int) -> "PlasmaShare":
+    def of(plasma: int, other: int) -> PlasmaShare:
         total = plasma + other
         if not total:
             return PlasmaShare(0, 0, None, None, None, False, [TOO_FEW_CELLS])
         raw = plasma / total
         return PlasmaShare(plasma, other, raw, None, "normal", False, [], raw).corrected(raw, wilson(raw, total))
 
-    def corrected(self, share: float, interval: Interval) -> "PlasmaShare":
+    def corrected(self, share: float, interval: Interval) -> PlasmaShare:
         doubts = [TOO_FEW_CELLS] if self.plasma + self.other < ENOUGH_CELLS else []
         if interval[0] < CALL_PERCENT / 100 <= interval[1]:
             doubts.append(f"the interval spans {CALL_PERCENT}%")
@@ -50,7 +50,7 @@ class PlasmaShare(msgspec.Struct, frozen=True):
         return share is not None and self.corrected(share, wilson(share, self.plasma + self.other)).settled
 
     @staticmethod
-    def of_counts(counts: Mapping[str, int], roles: Roles) -> "PlasmaShare":
+    def of_counts(counts: Mapping[str, int], roles: Roles) -> PlasmaShare:
         """There is no call if it turns on cells whose role is unknown."""
         plasma, nucleated, unknown = (
             sum(counts[name] for name in names) for names in (roles.plasma, roles.nucleated, roles.having(None))
@@ -60,7 +60,7 @@ class PlasmaShare(msgspec.Struct, frozen=True):
             return msgspec.structs.replace(share, call=None, settled=False)
         return share
 
-    def doubted(self, doubts: Sequence[str]) -> "PlasmaShare":
+    def doubted(self, doubts: Sequence[str]) -> PlasmaShare:
         return msgspec.structs.replace(self, settled=self.settled and not doubts, doubts=[*doubts, *self.doubts])
 
 

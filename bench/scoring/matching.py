@@ -21,7 +21,7 @@ class Pairs(NamedTuple):
     cell: np.ndarray
     iou: np.ndarray
 
-    def where(self, keep: np.ndarray) -> "Pairs":
+    def where(self, keep: np.ndarray) -> Pairs:
         keep = np.flatnonzero(keep) if keep.dtype == bool else keep  # positions are several times faster than a mask
         return Pairs(self.detection.take(keep), self.cell.take(keep), self.iou.take(keep))
 

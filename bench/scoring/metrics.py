@@ -38,7 +38,7 @@ class SplitScores(msgspec.Struct, frozen=True, kw_only=True):
     confusion: Confusion = msgspec.field(default_factory=lambda: Confusion([], []))
     froc: Froc | None = None
     caveats: list[str] = []  # what the headline scores hide
-    without_copies: "SplitScores | None" = None
+    without_copies: SplitScores | None = None
 
     def __getitem__(self, metric: str) -> float | None:
         return self.values.get(metric)
@@ -51,7 +51,7 @@ class SplitScores(msgspec.Struct, frozen=True, kw_only=True):
         pooled = self["threshold"]
         return None if pooled is None else Thresholds(pooled, self.class_thresholds)
 
-    def with_breakdown(self, name: str, rows: Breakdown) -> "SplitScores":
+    def with_breakdown(self, name: str, rows: Breakdown) -> SplitScores:
         return msgspec.structs.replace(self, breakdowns=self.breakdowns | {name: rows})
 
     def as_stored(self) -> dict[str, Any]:
@@ -63,7 +63,7 @@ class SplitScores(msgspec.Struct, frozen=True, kw_only=True):
         return stored | {key: value for key, value in plain.items() if value}
 
     @staticmethod
-    def from_stored(stored: dict[str, Any]) -> "SplitScores":
+    def from_stored(stored: dict[str, Any]) -> SplitScores:
         fields = {key: value for key, value in stored.items() if key in SplitScores.__struct_fields__}
         breakdowns = {key.removeprefix("per_"): rows for key, rows in stored.items() if key.startswith("per_")}
         values = {key: value for key, value in stored.items() if key not in fields and not key.startswith("per_")}
@@ -97,7 +97,7 @@ class Metrics:
     def splits(self) -> dict[str, SplitScores]:
         return {name: scores for name, scores in (("val", self.val), ("test", self.test)) if scores}
 
-    def noting(self, *notes: str) -> "Metrics":
+    def noting(self, *notes: str) -> Metrics:
         return replace(self, notes=[*self.notes, *notes])
 
     def as_stored(self) -> dict[str, Any]:
@@ -108,6 +108,6 @@ class Metrics:
         return stored | {"task": self.task, "dataset": self.dataset, "synthetic": self.synthetic, "notes": self.notes}
 
     @staticmethod
-    def from_stored(stored: dict[str, Any]) -> "Metrics":
+    def from_stored(stored: dict[str, Any]) -> Metrics:
         val, test = (stored.get(name) and SplitScores.from_stored(stored[name]) for name in ("val", "test"))
         return replace(msgspec.convert(stored | {"val": None, "test": None}, Metrics), val=val, test=test)

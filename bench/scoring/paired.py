@@ -73,7 +73,7 @@ class ModelScores:
     def caveats(self) -> list[str]:
         return list(dict.fromkeys(caveat for test in self.tests for caveat in test.caveats))
 
-    def minus(self, other: "ModelScores", metric: str) -> tuple[float | None, Interval | None]:
+    def minus(self, other: ModelScores, metric: str) -> tuple[float | None, Interval | None]:
         """The paired difference. Its interval covers the draw of the test set and, where known, of the seeds."""
         ours, theirs = self.mean(metric), other.mean(metric)
         if ours is None or theirs is None:
@@ -84,7 +84,7 @@ class ModelScores:
             return difference, None
         return difference, (round(difference - half_width, 4), round(difference + half_width, 4))
 
-    def p_value(self, other: "ModelScores", metric: str) -> float | None:
+    def p_value(self, other: ModelScores, metric: str) -> float | None:
         """Two-sided, for no difference. It is below 0.05 only where the difference's interval leaves out zero."""
         from scipy.special import stdtr
 
@@ -98,14 +98,14 @@ class ModelScores:
         by_chance = 2.0 ** (1 - self._groups_that_differ(other, metric))
         return min(1.0, max(2 * float(stdtr(freedom, -statistic)), by_chance))
 
-    def _groups_that_differ(self, other: "ModelScores", metric: str) -> int:
+    def _groups_that_differ(self, other: ModelScores, metric: str) -> int:
         if self.task == "detection" or metric == "auroc":
             return min(self.resampling.group_count, _MANY_GROUPS)
         ours, theirs = ([records.predicted for records in model.records] for model in (self, other))  # type: ignore[union-attr]
         differs = (np.array([*ours, *theirs]) != ours[0]).any(axis=0)
         return min(len(set(self.resampling.group[differs])), _MANY_GROUPS)
 
-    def _half_width_against(self, other: "ModelScores", metric: str) -> float | None:
+    def _half_width_against(self, other: ModelScores, metric: str) -> float | None:
         if not self._resampled:
             return None
         sampling = self.resampling.half_width(self._resampled[metric] - other._resampled[metric])

@@ -35,7 +35,7 @@ class Evaluation:
     records: dict[str, Records]  # by split
     metrics: Metrics
 
-    def noting(self, *notes: str) -> "Evaluation":
+    def noting(self, *notes: str) -> Evaluation:
         return replace(self, metrics=self.metrics.noting(*notes))
 
 

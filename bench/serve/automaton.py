@@ -28,7 +28,7 @@ class Usage(NamedTuple):
     def seconds(self) -> float:
         return sum(self)
 
-    def plus(self, other: "Usage") -> "Usage":
+    def plus(self, other: Usage) -> Usage:
         return Usage(*np.add(self, other).tolist())
 
 

@@ -105,14 +105,14 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     deployable: bool
 
     @property
-    def first(self) -> "TrainSettings":
+    def first(self) -> TrainSettings:
         """A plain model is its own first stage."""
         return self
 
     def ranking_metric(self, task: Task) -> str:
         return ranking_metric(task, self.dataset.resolution.hit_radius, self.metric)
 
-    def as_child(self, out: Path) -> "TrainSettings":
+    def as_child(self, out: Path) -> TrainSettings:
         return msgspec.structs.replace(self, out=str(out), cv=None)
 
     def parent_run(self) -> RunFolder | None:
@@ -168,7 +168,7 @@ class CascadeSettings(msgspec.Struct, frozen=True):
     first: TrainSettings
     second: TrainSettings
 
-    def as_child(self, out: Path) -> "CascadeSettings":
+    def as_child(self, out: Path) -> CascadeSettings:
         stages = self.first.as_child(out / "detector"), self.second.as_child(out / "classifier")
         return CascadeSettings(str(out), self.model, *stages)
 

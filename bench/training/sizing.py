@@ -31,7 +31,7 @@ class Frames(NamedTuple):
     long_sides: Sequence[float]  # in the photos' own pixels
 
     @staticmethod
-    def of(samples: Sequence[Sample]) -> "Frames":
+    def of(samples: Sequence[Sample]) -> Frames:
         thumbnails = ImageCache(THUMBNAIL)
         thumbnails.fill(sample.image for sample in samples)
         fields = [field_region(thumbnails[sample.image], sample.size) for sample in samples]

@@ -49,14 +49,14 @@ class Adapted:
     why_kept: str | None = None
     model: Model | None = None  # a network's new weights, from all labels
     rehearsed: int = 0  # how many of its earlier images it went over again
-    members: Sequence["Adapted"] = ()
+    members: Sequence[Adapted] = ()
 
-    def kept(self, reason: str) -> "Adapted":
+    def kept(self, reason: str) -> Adapted:
         members = [member.kept(member.why_kept or "the whole run was no better with it") for member in self.members]
         folds = dict.fromkeys(self.folds, self.pipeline)
         return replace(self, after=self.before, folds=folds, why_kept=reason, model=None, rehearsed=0, members=members)
 
-    def networks(self) -> list["Adapted"]:
+    def networks(self) -> list[Adapted]:
         return [network for member in self.members for network in member.networks()] or [self]
 
 

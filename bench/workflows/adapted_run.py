@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from bench.workflows.adapt import AdaptSettings
 
 
-def write_adapted(adapted: Adapted, run: RunFolder, settings: "AdaptSettings", command: str) -> list[str]:
+def write_adapted(adapted: Adapted, run: RunFolder, settings: AdaptSettings, command: str) -> list[str]:
     """Each member is a whole run too. Returns notes on what could not be renewed."""
     notes: list[str] = []
     for member in adapted.members:
@@ -144,7 +144,7 @@ def _notes_on_labels(labels: Dataset, run: RunFolder) -> list[str]:
     return notes
 
 
-def _record(adapted: Adapted, settings: "AdaptSettings", command: str) -> RunRecord:
+def _record(adapted: Adapted, settings: AdaptSettings, command: str) -> RunRecord:
     earlier = adapted.parent.read_record().training
     training = msgspec.structs.replace(
         earlier,

@@ -74,12 +74,12 @@ class OpenVinoBackend:
         self._compiled = cache(self._compile)
 
     @staticmethod
-    def of_file(path: Path, digest: str, callers: int, bf16: bool = False) -> "OpenVinoBackend | None":
+    def of_file(path: Path, digest: str, callers: int, bf16: bool = False) -> OpenVinoBackend | None:
         """None unless the file is a graph of just these weights."""
         try:
             backend = OpenVinoBackend(path.read_bytes(), callers, bf16)
             return backend if backend._model.get_rt_info(["framework", DIGEST_KEY]).astype(str) == digest else None
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             return None
 
     def __call__(self, batch: np.ndarray) -> list[Prediction]:

@@ -25,7 +25,7 @@ class WholeImage(Predictor):
     def predict_batch(self, samples: Sequence[Sample]) -> dict[str, Prediction]:
         pictures = [self.preprocessor.of_file(sample.image) for sample in samples]
         outputs = self.run([picture.pixels for picture in pictures])
-        return dict(zip((sample.id for sample in samples), map(restored, outputs, pictures), strict=True))
+        return dict(zip((sample.id for sample in samples), map(restored, outputs, pictures, strict=True), strict=True))
 
     def find(self, photo: Photo, least_score: float = 0, part: SlidePart | None = None) -> Prediction:
         picture = self.preprocessor.of_photo(photo)
