@@ -108,6 +108,7 @@ def fine_tuning(options, scratch):
     few = drawn(bccd.validation(), OWN_PHOTOS, np.random.default_rng(options.draw))
     published, own = write_photos(few, bccd.classes, scratch / "published"), scratch / "own"
     timed("predict", f"run={options.run}", f"source={published / 'images'}", "labels=yolo", f"out={own}")
+    (own / "reviewed.csv").unlink()  # it makes one patient of the folder, and training needs three
     print(f"BCCD: mAP50 {score(options.run, 'map50', scratch, **at_home):.3f}", flush=True)
     for labels in (published, own):
         out = scratch / f"tuned on {labels.name}"
