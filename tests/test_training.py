@@ -118,7 +118,7 @@ def test_runs_and_other_files_are_never_overwritten(bench, smears, tmp_path):
 
 def test_early_stopping_keeps_the_best_epoch_also_after_a_late_kill(bench, smears, tmp_path, monkeypatch):
     scores = iter([0.1, 0.5, 0.4, 0.3])
-    monkeypatch.setattr(ScorerMetric, "compute", lambda _: {"map": next(scores)})
+    monkeypatch.setattr(ScorerMetric, "compute", lambda _: {"map50": next(scores)})
     keys = [*smears, *QUICK, "trainer.max_epochs=7", "trainer.patience=2", f"out={tmp_path}"]
     for _ in range(2):
         bench(*keys)
@@ -234,7 +234,7 @@ def score_a_share(rank, folder):
         preprocessing=Preprocessing(32),
         limits=Limits(0, 1),
     )
-    metric = ScorerMetric([sample(at, 0) for at in range(3)], spec, Protocol())
+    metric = ScorerMetric([sample(at, 0) for at in range(3)], spec, Protocol(), "accuracy")
     metric.update({name: np.eye(2)[int(name == "0")] for name in [("0", "2"), ("1", "0")][rank]})  # "0" pads rank 1
     write(folder / f"{rank}.json", metric.compute())
     torch.distributed.destroy_process_group()
