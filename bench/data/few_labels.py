@@ -56,8 +56,9 @@ def classes_lacked(dataset: Dataset, classes: Sequence[str]) -> list[str]:
 def in_classes(dataset: Dataset, classes: Sequence[str], renamed: dict[str, str] | None = None) -> Dataset:
     """With exactly these classes; cells of any other are dropped."""
     known = set(map(loose, classes))
-    class_map = {name: None for name in dataset.classes if loose(name) not in known}
-    return in_classes_of(map_labels(dataset, {**class_map, **(renamed or {})}), classes)
+    class_map: dict[str | int, str | None] = {name: None for name in dataset.classes if loose(name) not in known}
+    class_map.update((renamed or {}).items())
+    return in_classes_of(map_labels(dataset, class_map), classes)
 
 
 def as_cells(dataset: Dataset, margin: float) -> Dataset:

@@ -39,8 +39,8 @@ def fit_head(model: Model, spec: ModelSpec, samples: Sequence[Sample]) -> None:
         covariance = centred.T @ (shares * centred)
         penalty = _PENALTY * covariance.diagonal().mean().clamp(min=1e-12) * torch.eye(len(covariance))
         change = torch.linalg.solve(covariance + penalty, centred.T @ (shares * errors))
-        head.weight += change.T.to(head.weight)
-        head.bias += ((shares * errors).sum(dim=0) - middle @ change).to(head.bias)
+        head.weight.add_(change.T.to(head.weight))
+        head.bias.add_(((shares * errors).sum(dim=0) - middle @ change).to(head.bias))
 
 
 def _features_of_views(backend: TorchBackend, samples: Sequence[Sample]) -> list[np.ndarray]:

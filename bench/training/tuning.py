@@ -122,7 +122,8 @@ class Tuner:
         images, class_count = self._images(batch), len(self.spec.classes)
         if not isinstance(model, Detector):
             # A class with no labels stays out of the loss, or the model would learn never to call it.
-            return functional.cross_entropy(model(images).masked_fill(is_absent, -torch.inf), batch[1].to(self._device))
+            logits = model(images).masked_fill(is_absent, -torch.inf)
+            return functional.cross_entropy(logits, torch.as_tensor(batch[1], device=self._device))
         loss = label_loss(model, images, batch, class_count)
         if rehearsed and isinstance(self.parent, Detector):
             return loss + rehearsal_loss(model, self.parent.eval(), self._images(rehearsed), rehearsed, class_count)
