@@ -223,3 +223,16 @@ def test_fine_tuning_goes_on_from_the_parent_whatever_the_order_of_classes(bench
     torch.testing.assert_close(before["backbone.stem.1.running_mean"], after["backbone.stem.1.running_mean"])
     assert "keeps its weights" in bench(*keys, "trainer.max_epochs=2", "trainer.lr=0.02", f"out={tmp_path / 'b'}")
     assert weights(tmp_path / "b") == weights(detector_run)
+
+
+def test_a_class_of_one_cell_cannot_veto_the_others_gain(cells, tmp_path):
+    assert run([*cells, *TINY_CLASSIFIER, f"out={tmp_path / 'network'}"]) == 0
+    folder = make_cell_folders(tmp_path / "few", seed=1, count=6)
+    for old, new in (("small", "was small"), ("large", "small"), ("was small", "large")):
+        (folder / old).rename(folder / new)
+    for file in sorted((folder / "lobed").iterdir())[1:]:
+        file.unlink()
+    result = cellbench.adapt(tmp_path / "network", dataset=folder, classifier={"steps": 0}, out=tmp_path / "adapted")
+    adaptation = result.metrics["adaptation"]
+    assert (adaptation["rare_classes"], adaptation["changed"]) == (["lobed"], True)
+    assert "Without lobed" in str(result)

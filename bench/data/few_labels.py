@@ -17,6 +17,7 @@ from bench.data.copies import Seen, Signatures, marked_as_leaked
 from bench.data.crops import crops_of
 from bench.data.splits import blocks, partition
 
+LEAST_JUDGED = 5  # cells of a class
 _SAME_BOX = 0.8  # IoU; a table and a label file round the corners differently
 
 
@@ -99,6 +100,19 @@ def in_folds(dataset: Dataset, seen: Seen, folds: int, seed: int) -> Dataset:
     parts = partition(by_block, [1 / count] * count, len(dataset.classes), seed)
     fold_of = {block[sample.id]: str(number) for number, part in enumerate(parts, start=1) for sample in part}
     return dataset.with_samples(replace(sample, split=fold_of.get(block[sample.id])) for sample in dataset.samples)
+
+
+def rare_classes(dataset: Dataset) -> list[int]:
+    """In a mean over classes, one cell of these would outweigh many of the others. With no others, there are none."""
+    cells = class_counts(dataset.samples, len(dataset.classes)).sum(axis=0)
+    return np.flatnonzero((cells > 0) & (cells < LEAST_JUDGED)).tolist() if cells.max() >= LEAST_JUDGED else []
+
+
+def without_rare_classes(dataset: Dataset) -> list[Sample]:
+    rare = rare_classes(dataset)
+    if dataset.task == "classification":
+        return [sample for sample in dataset.samples if sample.label not in rare]
+    return [replace(sample, labels=sample.boxes[~np.isin(sample.boxes.classes, rare)]) for sample in dataset.samples]
 
 
 def held_out(dataset: Dataset) -> Dataset:

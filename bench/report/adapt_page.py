@@ -45,6 +45,9 @@ def adaptation_document(metrics: Metrics, adaptation: Adaptation) -> Document:
 
 def _answer(adaptation: Adaptation, before: float | None, after: float | None) -> list[str]:
     name = label(adaptation.metric)
+    if adaptation.rare_classes:
+        name = f"Without {', '.join(adaptation.rare_classes)}, of which there are too few to judge by, {name}"
+        before, after = adaptation.without_them
     if not adaptation.changed:
         return [f"The old model is kept, as adapting made it no better. {name} in cross-validation: {number(before)}."]
     answer = [f"Adapted. {name} in cross-validation rose from {number(before)} to {number(after)}."]

@@ -25,6 +25,8 @@ class Adaptation(msgspec.Struct, frozen=True, kw_only=True):
     images: int  # that it learnt from
     cells: int
     before: dict[str, Any]  # the parent's scores on the same images, laid out as `val`
+    rare_classes: list[str]  # too rare to count in the choice of weights
+    without_them: tuple[float | None, float | None]  # the score before, and tuned
     gain_interval: tuple[float, float] | None
     networks: list[NetworkOutcome]
 

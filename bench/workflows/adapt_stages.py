@@ -14,7 +14,7 @@ from bench.core.predictions import Predictions
 from bench.core.protocol import Protocol
 from bench.data.copies import Signatures
 from bench.data.crops import crops_of
-from bench.data.few_labels import as_cells, held_out, in_classes, reviewed_only
+from bench.data.few_labels import as_cells, held_out, in_classes, reviewed_only, without_rare_classes
 from bench.data.loading import read_dataset
 from bench.inference.engines.torch_backend import TorchBackend, load_backend
 from bench.inference.loading import predictor_of
@@ -86,7 +86,8 @@ class Adapter:
         adapted = Adapted(run, pipeline, labels, metric, before, before, dict.fromkeys(self.folds, pipeline))
         if not any(len(sample.class_indices) for sample in held_out(labels).samples):
             return adapted.kept("no confirmed cell is of its classes")
-        if (score := self._score(adapted, before)) > 1 - _LEAST_GAIN:
+        score = self._score(adapted, before)
+        if validation_scores(held_out(labels).samples, before, self.protocol, metric)[metric] > 1 - _LEAST_GAIN:
             return replace(adapted, scores=(score, None)).kept("it already gets these labels right")
         known = _known_images(run, labels, self.data_root) if self.data_root and spec.task == "detection" else []
         tuner, models = Tuner(backend.model, spec, self.recipes[spec.task], known), []
@@ -140,7 +141,9 @@ class Adapter:
         return adapted if after >= before + _LEAST_GAIN else adapted.kept("tuning made it no better")
 
     def _score(self, adapted: Adapted, found: Predictions) -> float:
-        return validation_scores(held_out(adapted.labels).samples, found, self.protocol, adapted.metric)[adapted.metric]
+        samples = without_rare_classes(held_out(adapted.labels))
+        found = found.only(sample.id for sample in samples)
+        return validation_scores(samples, found, self.protocol, adapted.metric)[adapted.metric]
 
 
 _WHY_UNTUNED = {

@@ -11,7 +11,7 @@ from bench.core.files import write_json, write_text
 from bench.core.model import Calibration, ModelSpec
 from bench.core.protocol import Protocol, Thresholds
 from bench.data.copies import Signatures
-from bench.data.few_labels import confirmed_cells, held_out
+from bench.data.few_labels import confirmed_cells, held_out, rare_classes
 from bench.inference.engines.torch_backend import save_weights
 from bench.inference.pipelines.two_stage import naming_thresholds
 from bench.quality.reference import TooFewNucleiError
@@ -175,6 +175,8 @@ def _adaptation(adapted: Adapted, before: Evaluation, after: Evaluation, protoco
         images=len(samples),
         cells=sum(len(confirmed_cells(it)) for it in samples) if after.metrics.task == "detection" else len(samples),
         before=before.metrics.splits["val"].as_stored(),
+        rare_classes=[adapted.labels.classes[k] for k in rare_classes(held_out(adapted.labels))],
+        without_them=adapted.scores,
         gain_interval=interval,
         networks=networks,
     )
