@@ -94,10 +94,13 @@ def test_commands_are_published_without_paths(command, expected):
     assert public_command(command) == expected
 
 
-def test_a_rows_command_repeats_it(bench, lab, detector_run):
-    command = read_json(lab / "entries/ours/entry.json")["provenance"]["command"]
+def test_a_rows_command_repeats_it(bench, lab, smears):
+    bench(*smears, *QUICK, "seed=3", "out=first")
+    bench("submit", "run=first", "name=brief")
+    command = read_json(lab / "entries/brief/entry.json")["provenance"]["command"]
     bench(*shlex.split(command)[3:], "out=again")
-    assert Path("again/predictions/test.json").read_bytes() == (detector_run / "predictions/test.json").read_bytes()
+    for name in ("model.safetensors", "predictions/test.json"):
+        assert Path("again", name).read_bytes() == Path("first", name).read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -207,7 +210,7 @@ def test_compare_pairs_runs_and_entries_and_writes_every_file(bench, lab, detect
     }
     assert float(rows["exact"]["difference"]) == pytest.approx(1 - float(rows["'=cmd_1"]["mean"]))
     assert re.search(r"^rough +lower ", printed, re.MULTILINE)
-    assert r"=cmd\_1 & 1 &" in Path("comparison/comparison.tex").read_text()
+    assert r"& =cmd\_1 &" in Path("comparison/comparison.tex").read_text()
     assert "data:image/jpeg" in Path("comparison/report.html").read_text()
     assert Path("comparison/differences.pdf").read_bytes().startswith(b"%PDF")
 

@@ -98,6 +98,11 @@ def installed(tmp_path_factory):
     return root / "work", call
 
 
+def test_a_dataset_path_that_does_not_exist_is_named_as_one(bench):
+    printed = bench("audit", "dataset=counts/corrections", fails=True)
+    assert ("counts/corrections" in printed, "Choose from" in printed) == (True, False)
+
+
 def example_files():
     """CONTRIBUTING's blocks that follow their file's name, exactly as they are printed."""
     text = (REPOSITORY / "CONTRIBUTING.md").read_text()

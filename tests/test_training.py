@@ -134,8 +134,8 @@ def test_a_loss_that_is_not_finite_stops_the_run(bench, smears, tmp_path, monkey
 
 
 def test_the_schedule_warms_up_and_decays():
-    scales = [lr_scale(step, 100, settings("trainer.warmup=0.1").trainer) for step in range(101)]
-    assert [scales[at] for at in (0, 10, 55, 100)] == pytest.approx([0.1, 1, 0.505, 0.01])
+    trainer = settings("trainer.warmup=0.1").trainer
+    assert [lr_scale(step, 100, trainer) for step in (0, 10, 55, 100)] == pytest.approx([0.1, 1, 0.505, 0.01])
     assert growing_sides(320, 0.5, 6) == [160, 192, 256, 288, 320, 320]
 
 

@@ -32,6 +32,7 @@ from zoo.torchvision_detectors import Fcos, RetinaNet, Standard
 MODELS = sorted(file.stem for file in (CONF / "model").glob("[!_]*.yaml"))
 MODELS.remove("cascade")  # it is made of two of these, and has tests of its own
 MODELS = [name for name in MODELS if "hf-hub:" not in (CONF / "model" / f"{name}.yaml").read_text()]  # test_backbones
+MODELS = [name for name in MODELS if name not in ("transformers", "detr", "dfine", "rtdetr")]  # test_study, with no hub
 HAS_MMDET = importlib.util.find_spec("mmdet") is not None
 
 

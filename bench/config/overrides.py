@@ -47,7 +47,8 @@ def for_hydra(arguments: list[str]) -> list[str]:
 def is_path(dataset: str, config_dir: str | None) -> bool:
     """Whether a value of `dataset=` is the user's own file or folder, and not the name of a config."""
     configs = [Path(folder).expanduser() / "dataset" / f"{dataset}.yaml" for folder in (CONF, config_dir) if folder]
-    return _exists(dataset) and not any(config.exists() for config in configs)
+    looks_like_one = "/" in dataset and not dataset.startswith(("[", "{"))  # a missing one is then named as that
+    return (looks_like_one or _exists(dataset)) and not any(config.exists() for config in configs)
 
 
 def _column_overrides(argument: str) -> list[str]:

@@ -118,11 +118,14 @@ def _train(
     with replacing(run.weights) as partial:
         shutil.copyfile(best, partial)
     write_json(run.spec, spec)
-    pipeline = Loader(trust=True, device=device, keeps_features=True).load(run)
-    raw = {"val": out_of_fold or _validation_predictions(pipeline, dataset, fitted)}
-    raw["test"] = pipeline.predict(dataset.split("test"))
-    spec = calibrated(spec, dataset.validation(), raw["val"], settings.ranking_metric(dataset.task))
-    predictions = {split: as_calibrated(found, spec) for split, found in raw.items()}
+    loader = Loader(trust=True, device=device, keeps_features=True)
+    pipeline = loader.load(run)
+    validated = out_of_fold or _validation_predictions(pipeline, dataset, fitted)
+    spec = calibrated(spec, dataset.validation(), validated, settings.ranking_metric(dataset.task))
+    if spec.calibration:  # the test is then that of the stored run, to the last digit
+        write_json(run.spec, spec)
+        pipeline = loader.load(run)
+    predictions = {"val": as_calibrated(validated, spec), "test": pipeline.predict(dataset.split("test"))}
     evaluation = evaluate(dataset, predictions, settings.protocol, source="out-of-fold" if out_of_fold else None)
     spec = spec.with_thresholds(evaluation.metrics.tested.thresholds)
     write_json(run.spec, spec)
