@@ -17,8 +17,8 @@ def test_they_are_small_and_hold_no_image_label_or_local_path():
     assert {file.suffix for file in files} == {".md", ".json", ".safetensors"}
     for file in files:
         if file.suffix == ".json":
-            assert not re.search(r'[ ="]/(tmp|home|work|root)/', text := file.read_text()), file
-            assert len(set(re.findall(r'\w+\.(?:jpg|png|bmp)"', text))) <= 1, file  # the one that marks PBC's folder
+            text = re.sub(r'"marker": .*', "", file.read_text())  # the one file by which a dataset's folder is known
+            assert not re.search(r'\.(jpg|png|bmp)"|[ ="]/(tmp|home|work|root)/', text), file
 
 
 @pytest.mark.parametrize("name", ["blood", "leukocytes"])
