@@ -32,7 +32,8 @@ class Evidence:
     @staticmethod
     def none(groups: int) -> Evidence:
         answers = (groups, 2, groups + 1)
-        return Evidence(*(np.zeros(shape) for shape in ((groups, 2), answers, answers, *[(groups,)] * 3)))
+        shapes = [(groups, 2), answers, answers, (groups,), (groups,), (groups,)]
+        return Evidence(*(np.zeros(shape) for shape in shapes))
 
     @property
     def looks(self) -> int:

@@ -159,7 +159,8 @@ def _adaptation(adapted: Adapted, before: Evaluation, after: Evaluation, protoco
     samples, metric = adapted.labels.samples, adapted.metric
     resampling, interval = Resampling(after.records["val"].samples, protocol.resamples), None
     if resampling.possible:
-        old, new = (it.records["val"].weighted(resampling.weights, resampling.group).overall for it in (before, after))
+        old = before.records["val"].weighted(resampling.weights, resampling.group).overall
+        new = after.records["val"].weighted(resampling.weights, resampling.group).overall
         gain = new[metric] - old[metric]
         reach = resampling.half_width(gain)
         interval = None if reach is None else (round(float(gain[0]) - reach, 4), round(float(gain[0]) + reach, 4))
@@ -167,13 +168,15 @@ def _adaptation(adapted: Adapted, before: Evaluation, after: Evaluation, protoco
         NetworkOutcome(_name_within(part, adapted), part.metric, *part.scores, part.why_kept, part.rehearsed)
         for part in adapted.networks()
     ]
+    is_detection = after.metrics.task == "detection"
+    cells = sum(len(confirmed_cells(sample)) for sample in samples) if is_detection else len(samples)
     return Adaptation(
         parent=adapted.parent.name,
         metric=metric,
         changed=not adapted.why_kept,
         folds=len(adapted.folds),
         images=len(samples),
-        cells=sum(len(confirmed_cells(it)) for it in samples) if after.metrics.task == "detection" else len(samples),
+        cells=cells,
         before=before.metrics.splits["val"].as_stored(),
         rare_classes=[adapted.labels.classes[k] for k in rare_classes(held_out(adapted.labels))],
         without_them=adapted.scores,
