@@ -61,7 +61,7 @@ def outside_share(model, samples, batches=200):
     drawn = [rng.choice(len(photos), 12, replace=False) for _ in range(batches)]
     neighbours = [range(start, start + 12) for start in range(len(photos) - 11)]
     return [
-        np.mean([model.tally([photos[at] for at in batch]).quality.verdict == "outside" for batch in kind])
+        np.mean([model.add_up([photos[at] for at in batch]).quality.verdict == "outside" for batch in kind])
         for kind in (drawn, neighbours)
     ]
 
