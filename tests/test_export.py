@@ -1,8 +1,10 @@
 import json
 import os
+import shutil
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import msgspec
 import numpy as np
 import onnxruntime
 import pytest
@@ -10,6 +12,7 @@ import torch
 from helpers import QUICK, load, settings, texture
 
 from bench.core.files import write_json
+from bench.core.model import Limits
 from bench.core.predictions import Detections
 from bench.inference.engines.torch_backend import save_weights
 from bench.inference.export import export
@@ -47,6 +50,23 @@ def test_another_runtime_gives_what_torch_gives_at_another_shape(smears, cells, 
     assert len(expected.scores) > 5
     np.testing.assert_allclose(outputs[1][:5], expected.scores[:5], atol=1e-4)
     assert np.abs(outputs[0] - expected.xyxy[0]).max(axis=1).min() < 0.05
+
+
+@pytest.mark.parametrize("engine", ["openvino", "torch"])
+def test_a_block_may_hold_more_boxes_than_an_image(detector_run, tmp_path, engine):
+    run = RunFolder(shutil.copytree(detector_run, tmp_path / "run"))
+    write_json(run.spec, msgspec.structs.replace(run.read_spec(), limits=Limits(score_floor=0, max_detections=20)))
+    pictures = [np.asarray(texture(0, size)) for size in ((160, 160), (640, 640), (704, 640))]
+    found = Loader(engine=engine).load(run).run(pictures)
+    assert [len(each.scores) for each in found] == [20, 20, 40]
+
+
+def test_a_shape_gives_the_same_before_and_after_it_gets_a_graph_of_its_own(detector_run, smears):
+    predictor = Loader(engine="openvino").load(RunFolder(detector_run))
+    pixels = predictor.preprocessor.of_file(load(*smears).samples[0].image).pixels
+    _, first, *_, last = predictor.run([pixels[:64], *[pixels] * 30])
+    assert predictor.backend._compiled.cache_info().currsize == 3  # the first shape, any shape, and the common one
+    np.testing.assert_allclose(first.scores[:10], last.scores[:10], atol=1e-5)
 
 
 def test_a_model_that_cannot_be_exported_says_so(bench, svm_run, tmp_path):

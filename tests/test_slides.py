@@ -208,7 +208,7 @@ def test_an_ensemble_searches_a_slide(bench, spot_run, slide, tmp_path):
     assert read_json(tmp_path / "out/summary.json")["mitoses"] == len(DENSE + SPARSE)
 
 
-@pytest.mark.parametrize(("most_detections", "needs_tiles"), [(1000, False), (5, True)])
+@pytest.mark.parametrize(("most_detections", "needs_tiles"), [(1000, False), (3, True)])
 def test_a_local_model_takes_whole_blocks_unless_they_fill_it_up(
     spot_run, slide, bench, tmp_path, monkeypatch, most_detections, needs_tiles
 ):

@@ -1,5 +1,6 @@
 """What `bench` knows of a model. `zoo.base` holds the classes that implement it."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 Kind = Literal["whole_image", "tiled", "own_scale", "two_stage", "ensemble"]
 FolderName = Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9-]*\Z")]
 Colour = tuple[float, float, float]
+
+_LEAST_LIMITED_SIDE = 640  # by smaller tiles, a block would get more boxes than can be suppressed quickly
 
 
 class Targets(NamedTuple):
@@ -125,6 +128,20 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
             return Thresholds(chosen)
         pooled = Protocol().fixed_threshold if self.threshold is None else self.threshold
         return Thresholds(pooled, self.class_thresholds)
+
+    @property
+    def limited_side(self) -> int:
+        """Of the largest square in which a detector returns no more than its `max_detections`."""
+        step = self.preprocessing.pad_to
+        return max(_LEAST_LIMITED_SIDE, math.ceil(self.preprocessing.image_size / step) * step)
+
+    def limits_for(self, height: int, width: int) -> Limits:
+        """A block that is larger than the model's own images may hold that many more boxes."""
+        if not self.preprocessing.any_size:
+            return self.limits
+        # Rounded up by plain arithmetic, which an exported graph repeats for each input.
+        squares = 1 + (height * width - 1) // self.limited_side**2
+        return Limits(self.limits.score_floor, squares * self.limits.max_detections)
 
     def confidence(self, found: Detections) -> np.ndarray:
         """How sure it is that each box holds a cell of its class. A named cell's score says only that it is a cell."""

@@ -49,7 +49,7 @@ class _Graph(torch.nn.Module):
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...] | torch.Tensor:
         images = as_input(pixels, self.spec.preprocessing)
         if isinstance(self.model, Detector):
-            return self.model.predict(images, self.spec.limits)[0]
+            return self.model.predict(images, self.spec.limits_for(*images.shape[2:]))[0]
         return as_output(self.model.predict(images), self.spec.calibration)  # type: ignore[operator]
 
 

@@ -6,8 +6,8 @@ import time
 import torch
 
 from bench.core.dataset import Dataset
+from bench.core.memory import keep_freed_memory
 from bench.core.model import Targets
-from bench.inference.engines.devices import tune_process
 from bench.inference.engines.model_input import as_input
 from bench.inference.engines.torch_backend import channels_last
 from bench.training.hardware import device_of, precision_of
@@ -24,7 +24,7 @@ _CPU_IMAGES = 2  # in the timed steps; a GPU needs the whole batch to be busy
 
 def seconds_per_training(settings: TrainSettings, dataset: Dataset) -> float:
     """For a detector on whole images. Weights that cannot be had are reported here, before any wait."""
-    tune_process()
+    keep_freed_memory()
     model, spec = make_model(settings, dataset, choose_geometry(settings, dataset))
     size, device = spec.preprocessing.image_size, device_of(settings.trainer)
     train, batch_size = dataset.split("train"), choose_batch_size(settings.batch_size, size)

@@ -14,9 +14,9 @@ from torch.nn import functional
 
 from bench.core.dataset import Sample
 from bench.core.errors import UserError
+from bench.core.memory import keep_freed_memory
 from bench.core.model import ModelSpec, Targets
 from bench.core.parallel import core_count
-from bench.inference.engines.devices import tune_process
 from bench.inference.engines.feature_cache import FeatureCache
 from bench.inference.engines.model_input import as_input
 from bench.inference.engines.torch_backend import TorchBackend, channels_last
@@ -81,7 +81,7 @@ class Learner(LightningModule):
         if isinstance(self.model, FittedClassifier):
             self._features = FeatureCache(self.model)
         if self.trainer.world_size > 1:
-            tune_process()
+            keep_freed_memory()
             torch.set_num_threads(max(1, core_count() // self.trainer.world_size))
         elif self.settings.trainer.cuda_graphs and self.on_gpu and self.model.static_loss:
             self._compiled = torch.compile(self.model.loss, mode="reduce-overhead", dynamic=False)

@@ -9,13 +9,14 @@ import numpy as np
 from bench.core.dataset import SPLITS, Dataset
 from bench.core.errors import counted, say, some
 from bench.core.files import replacing, to_plain, write_json
+from bench.core.memory import keep_freed_memory
 from bench.core.model import ModelSpec
 from bench.core.names import flatten
 from bench.core.predictions import Predictions
 from bench.data.copies import Seen, Signatures, marked_as_leaked
 from bench.data.splits import renamed_split
 from bench.imaging.batching import Preprocessor
-from bench.inference.engines.devices import describe_device, tune_process
+from bench.inference.engines.devices import describe_device
 from bench.inference.loading import Loader
 from bench.inference.pipelines.base import Pipeline
 from bench.report.gallery import Captioned, example_pictures
@@ -89,7 +90,7 @@ def _train(
     logger: Any,
     out_of_fold: Predictions | None,
 ) -> Evaluation:
-    tune_process()
+    keep_freed_memory()
     learnt = renamed_split(dataset, "val", "train") if out_of_fold else dataset
     device = device_of(settings.trainer)
     learnt = with_further_training(learnt, settings)

@@ -1,7 +1,5 @@
 """The processor or GPU that torch works on."""
 
-import ctypes
-import platform
 import re
 import warnings
 
@@ -10,18 +8,9 @@ import torch
 from bench.core.errors import UserError, counted
 from bench.runs.record import processor
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _INSTALL_FOR_OLD_GPUS = (
     "pip install --force-reinstall 'torch<2.15' torchvision --index-url https://download.pytorch.org/whl/cu126"
 )
-
-
-def tune_process() -> None:
-    """By default glibc hands each activation's memory back to the kernel, and faults it in again at the next step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def usable_gpu() -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import sys
 import threading
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -13,6 +14,7 @@ import msgspec
 import numpy as np
 
 from bench.core.errors import UserError
+from bench.core.memory import keep_freed_memory
 from bench.core.model import ModelSpec
 from bench.core.parallel import core_count
 from bench.core.predictions import Detections, Prediction
@@ -30,7 +32,8 @@ openvino.Tensor(np.zeros(1, openvino.Type.f32.to_dtype()), shared_memory=True)
 
 DIGEST_KEY = "source_sha256"
 _GRAPH_VERSION = 1
-_COMPILED_SHAPES = 6  # past these, one graph for any shape serves; it is a little slower, but compiles once
+# One graph serves any shape. A shape's own is a fifth quicker, which repays compiling it after so many calls.
+_CALLS_TO_COMPILE, _COMPILED_SHAPES = 20, 6
 
 
 def source_digest(spec: ModelSpec, weights: Path) -> str:
@@ -47,6 +50,8 @@ def source_digest(spec: ModelSpec, weights: Path) -> str:
         digest.update(msgspec.json.encode(spec.preprocessing.lamp))
     if spec.preprocessing.frames_cell:
         digest.update(b"standardised")
+    if spec.preprocessing.any_size:
+        digest.update(msgspec.json.encode(spec.limited_side))
     if spec.calibration:
         digest.update(msgspec.json.encode(spec.calibration))
     return digest.hexdigest()
@@ -61,6 +66,7 @@ class OpenVinoBackend:
 
     def __init__(self, graph: bytes, callers: int = 1, bf16: bool = False) -> None:
         """From bytes, so that a graph cannot point at other files."""
+        keep_freed_memory()
         self._core, self._lock = openvino.Core(), threading.Lock()
         self._model = self._core.read_model(graph)
         self._options = {
@@ -71,6 +77,7 @@ class OpenVinoBackend:
             "ENABLE_CPU_PINNING": False,
         }
         self._shapes: set[tuple[int, ...]] = set()
+        self._calls: Counter[tuple[int, ...]] = Counter()
         self._compiled = cache(self._compile)
 
     @staticmethod
@@ -85,7 +92,9 @@ class OpenVinoBackend:
     def __call__(self, batch: np.ndarray) -> list[Prediction]:
         shape = (1, *batch.shape[1:])
         with self._lock:
-            if len(self._shapes) < _COMPILED_SHAPES:
+            self._calls[shape] += len(batch)
+            is_common = self._calls[shape] >= _CALLS_TO_COMPILE and len(self._shapes) < _COMPILED_SHAPES
+            if is_common or not self._shapes:  # the first shape is mostly the only one
                 self._shapes.add(shape)
             compiled, idle = self._compiled(shape if shape in self._shapes else (1, -1, -1, 3))
         try:

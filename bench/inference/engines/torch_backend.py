@@ -12,9 +12,10 @@ import torch
 
 from bench.core.errors import UserError
 from bench.core.files import write_bytes
+from bench.core.memory import keep_freed_memory
 from bench.core.model import ModelSpec
 from bench.core.predictions import Detections, Prediction
-from bench.inference.engines.devices import tune_process, usable_gpu
+from bench.inference.engines.devices import usable_gpu
 from bench.inference.engines.feature_cache import FeatureCache
 from bench.inference.engines.heat_maps import heat_map
 from bench.inference.engines.model_input import as_input, as_output
@@ -57,7 +58,7 @@ class TorchBackend:
         model = self.model.eval()
         with full_precision(self.device):
             if isinstance(model, Detector):
-                found = model.predict(self._images(batch), self.spec.limits)
+                found = model.predict(self._images(batch), self.spec.limits_for(*batch.shape[1:3]))
                 return [Detections.of(*(column.cpu().numpy() for column in image)) for image in found]
             assert isinstance(model, Classifier)
             if self._cache and self._cache.is_used:
@@ -112,6 +113,6 @@ def load_model(run: RunFolder, spec: ModelSpec, trust: bool) -> Model:
 def load_backend(
     run: RunFolder, spec: ModelSpec, trust: bool, device: str | None, keeps_features: bool
 ) -> TorchBackend:
-    tune_process()
+    keep_freed_memory()
     target = torch.device(device or ("cuda" if usable_gpu() else "cpu"))
     return TorchBackend(channels_last(load_model(run, spec, trust)).to(target), spec, target, keeps_features)

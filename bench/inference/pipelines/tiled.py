@@ -53,11 +53,14 @@ class Tiled(Predictor):
         def look_at(pieces: list[Tile]) -> list[Detections]:
             return self.run([picture.pixels[y1:y2, x1:x2] for (x1, y1, x2, y2), _ in pieces])
 
+        def is_full(block: Tile, found: Detections) -> bool:
+            most = self.spec.limits_for(*region_size(block.region)).max_detections
+            return int(np.count_nonzero(found.scores > max(least_score, _DOUBTFUL) - 1e-5)) >= most
+
         tiles, blocks = searched(tile_grid(*grid)), searched(block_grid(*grid))
         pieces = blocks if self.spec.preprocessing.any_size and _pixels(blocks) < _pixels(tiles) else tiles
         outputs = look_at(pieces)
-        most, least_score = self.spec.limits.max_detections, max(least_score, _DOUBTFUL)
-        if pieces is blocks and any(np.count_nonzero(found.scores > least_score - 1e-5) >= most for found in outputs):
+        if pieces is blocks and any(map(is_full, blocks, outputs, strict=True)):
             pieces, outputs = tiles, look_at(tiles)
         claimed = [piece.claims(found) for piece, found in zip(pieces, outputs, strict=True)]
         return restored_boxes(merge_seams(claimed), picture)
