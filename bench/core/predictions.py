@@ -28,7 +28,9 @@ class Detections(NamedTuple):
     def where(self, keep: np.ndarray | slice) -> Detections:
         stages = None if self.stages is None else self.stages[keep]
         probabilities = None if self.probabilities is None else self.probabilities[keep]
-        return Detections(self.xyxy[keep], self.scores[keep], self.classes[keep], stages, probabilities)
+        # By positions, `take` is several times quicker.
+        xyxy = self.xyxy.take(keep, axis=0) if isinstance(keep, np.ndarray) and keep.dtype != bool else self.xyxy[keep]
+        return Detections(xyxy, self.scores[keep], self.classes[keep], stages, probabilities)
 
     def rounded(self) -> Detections:
         return self._replace(xyxy=self.xyxy.round(BOX_DECIMALS), scores=self.scores.round(SCORE_DECIMALS))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bench.core.dataset import Sample
+from bench.core.parallel import in_threads
 from bench.core.predictions import SCORE_DECIMALS, Detections
 from bench.core.protocol import Protocol, Thresholds
 from bench.scoring.bootstrap import Resampled, Trials
@@ -172,7 +173,8 @@ class DetectionRecords:
         by_group = np.zeros((weights.shape[1], 3, len(self.classes)), np.float32)
         np.add.at(by_group, group, self.counts().transpose(1, 0, 2))
         hits, found, cells = np.tensordot(weights, by_group, 1).transpose(1, 0, 2).astype(np.float64)
-        ap = np.stack([self._weighted_ap(k, weights, group, cells[:, k]) for k in range(len(self.classes))], axis=-1)
+        by_class = in_threads(lambda k: self._weighted_ap(k, weights, group, cells[:, k]), range(len(self.classes)))
+        ap = np.stack(list(by_class), axis=-1)
         overall = _mean_aps(ap) | precision_recall_f1(hits.sum(1), found.sum(1), cells.sum(1))
         return Resampled(overall, {"ap50": ap[0], "ap": ap.mean(axis=0)} | precision_recall_f1(hits, found, cells))
 

@@ -6,6 +6,7 @@ from typing import Literal
 from bench.core.dataset import Dataset
 from bench.core.errors import UserError
 from bench.core.files import write_json
+from bench.core.memory import keep_freed_memory
 from bench.core.predictions import Fraction
 from bench.core.protocol import Protocol
 from bench.data.class_map import join_datasets
@@ -35,6 +36,7 @@ class ScoreSettings(DataRoot, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 def score(settings: ScoreSettings) -> Metrics:
+    keep_freed_memory()
     out, labels = scores_folder(settings.out), _labels(settings)
     conventions = Conventions(settings.first_class_id, settings.image_ids, settings.box_format)
     files = {"val": settings.val_predictions, "test": settings.predictions}
