@@ -241,7 +241,7 @@ if __name__ == "__main__":
     for name, model in models.items():
         for calls in (250, 500, 2000):
             show(name, unreviewed, model, 200 if calls == 250 else calls, 1000)
-            show(name, reviewed, model, calls, 200)
+            show(name, reviewed, model, calls, 1000 if calls == 2000 else 200)  # there, a few patients take most looks
         show(name, after_some_looks, model, 500, 200)
     if not sys.argv[1:]:
         for cells in (200, 2000):

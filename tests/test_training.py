@@ -204,6 +204,16 @@ def test_boxes_follow_their_cells_through_every_preset(preset):
             assert (label, (pixels[y1:y2, x1:x2].mean(axis=2) < 100).mean() > 0.75) == (1, True)
 
 
+def test_an_eyepiece_hides_the_cells_in_the_corners_and_their_labels():
+    image, boxes = np.full((96, 128, 3), 230, np.uint8), Boxes.of([[0, 0, 12, 12], [50, 40, 70, 60]], [0, 1])
+    image[:12, :12] = image[40:60, 50:70] = 90
+    augmenter = Augmenter(settings("augment=none", "+augment.eyepiece=1").augment)
+    for seed in range(5):
+        pixels, kept = augmenter(image, boxes, np.random.default_rng(seed))
+        assert kept.classes.tolist() == [1]
+        assert np.count_nonzero(pixels[..., 0] != 230) == 20 * 20
+
+
 def test_augmenting_at_a_higher_detail_gives_the_same_boxes(smears):
     samples, key = load(*smears).split("train"), BatchKey(0, [0, 1], 64, mosaic=False)
     plain, sharp = (

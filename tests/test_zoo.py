@@ -85,7 +85,7 @@ def test_every_model_fits_predicts_saves_and_loads(bench, few_smears, cells, tmp
 def test_classifiers_learn(bench, tmp_path, name):
     data = ["dataset=folders", f"dataset.path={make_cell_folders(tmp_path / 'cells', count=40)}"]
     recipe = ["image_size=48", "batch_size=12", "trainer.max_epochs=12", "trainer.ema=0.8", "augment=flips"]
-    bench(f"model={name}", *data, *QUICK, *recipe, f"out={tmp_path / 'run'}")
+    bench(f"model={name}", *data, *QUICK, *recipe, "trainer.validations=3", f"out={tmp_path / 'run'}")
     assert read_json(tmp_path / "run/metrics.json")["test"]["accuracy"] >= 0.7  # by chance 0.33, and as a rule 1
     assert ("Segmentations" in (tmp_path / "run/report.html").read_text()) == (name != "resnet18")
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from bench.core.dataset import Boxes
 from bench.core.errors import UserError
-from bench.core.geometry import area
+from bench.core.geometry import area, centres
 from bench.imaging.batching import PAD_COLOUR
-from bench.imaging.stain import bare_slide, relit, restain, restain_by_part, with_gamma
+from bench.imaging.stain import bare_slide, lamp_of, relit, restain, restain_by_part, with_gamma
 from bench.training.settings import AugmentSettings
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # else importing it asks PyPI for news
@@ -41,6 +41,8 @@ class Augmenter:
         self._pipeline = albumentations.Compose(steps, boxes if moves_boxes else None)
 
     def __call__(self, pixels: np.ndarray, boxes: Boxes, rng: np.random.Generator) -> Picture:
+        if self.settings.eyepiece and len(boxes) and rng.random() < self.settings.eyepiece:
+            pixels, boxes = through_an_eyepiece(pixels, boxes, rng)
         pixels = self._recoloured(pixels, rng)
         self._pipeline.set_random_seed(int(rng.integers(2**31)))
         result = self._pipeline(image=pixels, bboxes=np.column_stack([boxes.xyxy, boxes.classes]).astype(np.float32))
@@ -71,6 +73,15 @@ class Augmenter:
             soft = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.7, 2.5))
             pixels = cv2.addWeighted(pixels, 1 + amount, soft, -amount, 0)
         return pixels
+
+
+def through_an_eyepiece(pixels: np.ndarray, boxes: Boxes, rng: np.random.Generator) -> Picture:
+    """A circle of the picture amid bare slide, which is how a model is shown an eyepiece's field of view."""
+    height, width = pixels.shape[:2]
+    middle, radius = (width // 2, height // 2), round(rng.uniform(0.48, 0.6) * min(width, height))
+    is_lit = cv2.circle(np.zeros((height, width), np.uint8), middle, radius, [1], cv2.FILLED)
+    shown = cv2.copyTo(pixels, is_lit, np.full_like(pixels, lamp_of(pixels)))
+    return shown, boxes[np.hypot(*(centres(boxes.xyxy) - middle).T) < radius]
 
 
 def mosaic(pictures: Sequence[Picture], rng: np.random.Generator) -> Picture:

@@ -24,6 +24,7 @@ class AugmentSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     detail: Annotated[int, msgspec.Meta(ge=1, le=4)] = 1  # the multiple of the size to work at, so that zooms are sharp
     lamp: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.0
     mosaic: Share = 0.0
+    eyepiece: Share = 0.0
     stain: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
     stain_by_part: Share = 0.0
     gamma: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0

@@ -3,6 +3,7 @@ name: flips
 detail: 1 # augment at this multiple of the size, so that zooms stay sharp
 lamp: 0.2 # how far from white each channel of the bare slide may lie, in half of the images
 mosaic: 0.0 # the chance of a mosaic
+eyepiece: 0.0 # for detectors: the chance that only a circle of the photo is shown
 stain: 0.0 # the strength of stain augmentation
 stain_by_part: 0.0 # for framed leukocytes: the chance that nucleus, cytoplasm and red cells are each stained anew
 gamma: 0.0 # how far the logarithm of the camera's gamma may lie from 0

@@ -1,7 +1,8 @@
-# Flips, and other labs' stains, light, focus and magnification.
+# Flips, and other labs' stains, light, focus, magnification and eyepieces.
 defaults: [flips, _self_]
 
 name: other_labs
+eyepiece: 0.2
 stain: 0.9
 blur: 0.3
 sharpen: 1.0

@@ -10,6 +10,7 @@ dataset:
 pretrained: false
 cell_size: 28
 augment:
+  eyepiece: 0.0
   blur: 0.5
   transforms:
     Affine: {p: 0.0} # its fields come at every scale already
