@@ -63,12 +63,26 @@ def _orthogonal(matrices: Tensor) -> Tensor:
     """Newton–Schulz iterations bring all singular values of each matrix near 1."""
     is_tall = matrices.shape[1] > matrices.shape[2]
     wide = (matrices.mT if is_tall else matrices) / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
-    for iteration in range(_ITERATIONS):
-        gram = wide @ wide.mT
-        if iteration == 0:  # the Gram matrix bounds the largest singular value closely, which saves an iteration
-            bound = torch.linalg.matrix_norm(gram, keepdim=True) + 1e-6
-            wide, gram = wide * bound.rsqrt(), gram / bound
-        polynomial = torch.baddbmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2])
-        polynomial.diagonal(dim1=1, dim2=2).add_(_QUINTIC[0])
-        wide = polynomial @ wide
+    gram = wide @ wide.mT
+    bound = torch.linalg.matrix_norm(gram, keepdim=True) + 1e-6  # of the largest singular value; it saves an iteration
+    gram = gram / bound
+    factor = _polynomial(gram)
+    pending = factor * bound.rsqrt()  # the factors that `wide` has yet to be multiplied by
+    # Iterating on the small Gram matrix spares most products with the wide one, but bfloat16 is too coarse for it.
+    keeps_to_gram = wide.dtype == torch.float32 and wide.shape[2] > 1.5 * wide.shape[1]
+    for _ in range(_ITERATIONS - 1):
+        if keeps_to_gram:
+            gram = factor @ gram @ factor
+            factor = _polynomial(gram)
+            pending = factor @ pending
+        else:
+            wide = pending @ wide
+            pending = _polynomial(wide @ wide.mT)
+    wide = pending @ wide
     return wide.mT if is_tall else wide
+
+
+def _polynomial(gram: Tensor) -> Tensor:
+    polynomial = torch.baddbmm(gram, gram, gram, beta=_QUINTIC[1], alpha=_QUINTIC[2])
+    polynomial.diagonal(dim1=1, dim2=2).add_(_QUINTIC[0])
+    return polynomial
