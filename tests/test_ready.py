@@ -9,6 +9,7 @@ from helpers import folder_of, load, read_csv, read_json
 
 import bench as cellbench
 from bench.runs.ready import READY, ready_models
+from bench.serve.page import colours_for
 
 
 def test_they_are_small_and_hold_no_image_label_or_local_path():
@@ -65,3 +66,8 @@ def test_leukocytes_names_cells_of_its_own_lab(real_data):
     samples = dataset.split("test")[::10]
     called = [model.predict(sample.image.path).photos[0].cells[0].label for sample in samples]
     assert np.mean([name == dataset.classes[sample.label] for name, sample in zip(called, samples, strict=True)]) > 0.85
+
+
+def test_each_class_of_the_blood_model_has_a_colour_of_its_own():
+    classes = read_json(READY / "blood/model.json")["classes"]
+    assert len(set(colours_for(classes))) == len(classes)

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from bench.inference.engines.heat_maps import heat_map
 from bench.report.document import Table
 from bench.report.latex import latex
 from bench.scoring.calibration import choose_decision_weights, fit_calibration, usual_shares
+from bench.workflows.compare import _names
 from zoo.timm_classifier import TimmClassifier
 
 LINEAR = ["model=linear", "image_size=48", "deployable=false"]
@@ -163,3 +165,11 @@ def test_current_detectors_learn_from_cells_and_from_empty_images(kind, tmp_path
         assert model.train().loss(images, targets)["total"].isfinite()
     boxes, _, classes = model.eval().predict(images, Limits(0, 40))[0]
     assert (boxes.shape, set(classes.tolist())) == ((40, 4), {0, 1})
+
+
+def test_runs_that_differ_in_a_preset_are_named_by_it():
+    def run(preset, **keys):
+        return SimpleNamespace(name="0", model="fcos", seed=0, facts={"augment.name": preset, **keys})
+
+    runs = [run("flips"), run("stain", **{"augment.stain": 0.4})]
+    assert _names(runs) == ["fcos augment=flips", "fcos augment=stain"]

@@ -1,5 +1,6 @@
 """The rules of an evaluation, which no model chooses for itself."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -20,10 +21,12 @@ class Thresholds(msgspec.Struct, frozen=True):
         return np.array([by_spelling.get(loose(name), self.pooled) for name in classes])
 
     def describe(self, classes: Sequence[str]) -> str:
-        thresholds = self.of(classes)
-        if len(set(thresholds)) == 1:
-            return f"{thresholds[0]:.3f}"
-        return ", ".join(f"{threshold:.3f} for {name}" for name, threshold in zip(classes, thresholds, strict=True))
+        sharing = defaultdict(list)
+        for name, threshold in zip(classes, self.of(classes), strict=True):
+            sharing[f"{threshold:.3f}"].append(name)
+        if len(sharing) == 1:
+            return next(iter(sharing))
+        return "; ".join(f"{threshold} for {', '.join(names)}" for threshold, names in sharing.items())
 
 
 class Protocol(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

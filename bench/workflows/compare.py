@@ -100,7 +100,10 @@ def _names(seeds: list[_Seed]) -> list[str]:
         alike = [other.facts | {"seed": other.seed} for other in seeds if other.model == seed.model]
         own = seed.facts | {"seed": seed.seed}
         keys = [key for key in own if len({str(facts.get(key)) for facts in alike}) > 1]
-        differences = " ".join(f"{key.rpartition('.')[2]}={own[key]}" for key in keys[:_NAMED_KEYS])
+        # A preset's name stands for all of its keys.
+        presets = tuple(key.removesuffix("name") for key in keys if key.endswith(".name"))
+        keys = [key for key in keys if key.endswith(".name") or not key.startswith(presets)][:_NAMED_KEYS]
+        differences = " ".join(f"{key.removesuffix('.name').rpartition('.')[2]}={own[key]}" for key in keys)
         names.append(f"{seed.model} {differences}".strip())
     return [name if names.count(name) == 1 else f"{name}, no. {at}" for at, name in enumerate(names, start=1)]
 
