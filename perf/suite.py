@@ -138,7 +138,7 @@ class Suite:
             "`predict qc=false`": ours("qc=false"),
             "Python API": lambda n: ["-c", API, run, self.photos(n) / "images"],
         }
-        compared("16-megapixel photos", (1, 20, 200), tools, "a photo")
+        compared("16-megapixel photos", (1, 20, 200), tools, "a photo", rounds=3)
         labelled = ["dataset=yolo", f"dataset.path={self.photos(20)}"]
         for engine in ("openvino", "torch"):
             measure(*ours(f"engine={engine}", "threshold=0.001", "overlays=false")(20))
