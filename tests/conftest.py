@@ -48,6 +48,12 @@ def bench(capsys):
     return call
 
 
+@pytest.fixture
+def no_last_checkpoint(monkeypatch):
+    """For a test that never resumes: writing one each epoch can take longer than the epoch."""
+    monkeypatch.setattr("bench.training.callbacks.LastCheckpoint.on_train_epoch_end", lambda *_: None)
+
+
 @pytest.fixture(scope="session")
 def smears(tmp_path_factory):
     """The keys for a small YOLO dataset with patients and labs."""

@@ -6,7 +6,18 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from helpers import QUICK, load, make_cell_folders, make_yolo, read_json, sample, settings, write, write_image
+from helpers import (
+    QUICK,
+    folder_of,
+    load,
+    make_cell_folders,
+    make_yolo,
+    read_json,
+    sample,
+    settings,
+    write,
+    write_image,
+)
 from PIL import Image
 from sklearn.metrics import balanced_accuracy_score
 
@@ -94,7 +105,7 @@ def test_a_list_takes_paths_as_typed(tmp_path):
     assert (dataset.name, len(dataset.samples)) == ("Zoë (1)_and_b", 12)
 
 
-def test_python_takes_a_list_too(tmp_path):
+def test_python_takes_a_list_too(tmp_path, smears):
     folders = [
         {"format": "folders", "path": make_cell_folders(tmp_path / name, seed, 4)} for seed, name in enumerate("ab")
     ]
@@ -102,7 +113,7 @@ def test_python_takes_a_list_too(tmp_path):
     with pytest.raises(UserError, match="have one name"):
         cellbench.audit(dataset=[folders[0], folders[0]])
     with pytest.raises(UserError, match="crops=true"):
-        cellbench.audit(dataset=[folders[0], "demo"])
+        cellbench.audit(dataset=[folders[0], {"format": "yolo", "path": folder_of(smears)}])
 
 
 @pytest.mark.parametrize("seed", range(3))

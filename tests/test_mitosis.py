@@ -203,6 +203,7 @@ def test_a_training_tile_has_the_stain_that_its_whole_image_gets_in_prediction(f
         assert {tuple(colour) for colour in tile.reshape(-1, 3)} <= {tuple(colour) for colour in whole.reshape(-1, 3)}
 
 
+@pytest.mark.usefixtures("no_last_checkpoint")
 def test_a_detector_learns_from_tiles(bench, frames, tmp_path):
     recipe = ["image_size=128", "tiles.side=64", "tiles.per_cell=2", "batch_size=8", "trainer.max_epochs=10"]
     bench(*frames, *QUICK, *recipe, "augment=flips", "trainer.validations=2", "trainer.ema=0.8", f"out={tmp_path}")

@@ -48,6 +48,7 @@ def few_smears(smears, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.usefixtures("no_last_checkpoint")
 def test_every_model_fits_predicts_saves_and_loads(bench, few_smears, cells, tmp_path, monkeypatch, name):
     if "mmdetection" in settings(f"model={name}").model["family"] and not HAS_MMDET:
         assert "pip install 'cellbench[mmdet]'" in bench(f"model={name}", *few_smears, fails=True)
@@ -78,10 +79,11 @@ def test_every_model_fits_predicts_saves_and_loads(bench, few_smears, cells, tmp
         loss.backward()
         assert 0 < loss < float("inf")
         assert all(each.grad.isfinite().all() for each in model.parameters() if each.grad is not None)
-    shutil.rmtree(tmp_path)  # the large models leave a gigabyte
+    shutil.rmtree(tmp_path)  # the large models leave hundreds of megabytes
 
 
 @pytest.mark.parametrize("name", ["svm", "linear", "naive_bayes", "resnet18"])
+@pytest.mark.usefixtures("no_last_checkpoint")
 def test_classifiers_learn(bench, tmp_path, name):
     data = ["dataset=folders", f"dataset.path={make_cell_folders(tmp_path / 'cells', count=40)}"]
     recipe = ["image_size=48", "batch_size=12", "trainer.max_epochs=12", "trainer.ema=0.8", "augment=flips"]
@@ -90,6 +92,7 @@ def test_classifiers_learn(bench, tmp_path, name):
     assert ("Segmentations" in (tmp_path / "run/report.html").read_text()) == (name != "resnet18")
 
 
+@pytest.mark.usefixtures("no_last_checkpoint")
 def test_a_torchvision_detector_learns(bench, smears, tmp_path):
     model = ["model=fcos", "model.backbone=test_resnet", "model.width=32"]
     recipe = ["image_size=160", "trainer.max_epochs=30", "trainer.validations=1", "trainer.lr=0.005", "trainer.ema=0.8"]

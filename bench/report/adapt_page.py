@@ -26,9 +26,10 @@ def adaptation_document(metrics: Metrics, adaptation: Adaptation) -> Document:
         weights = "old" if network.why_kept else "new"
         networks.append([title, number(network.before), number(network.tuned), weights])
         if network.why_kept:
-            why_kept.append(f"{network.name} keeps its weights: {network.why_kept}.")
+            why_kept.append(f"The {network.name} keeps its weights: {network.why_kept}.")
+    title = "Cross-validation, with the rare classes too" if adaptation.rare_classes else "Cross-validation"
     document.tables = [
-        Table("Cross-validation", ["", "before", "after"], scores),
+        Table(title, ["", "before", "after"], scores),
         Table(f"{label(by_class)}, by class", ["", "Cells", "before", "after"], classes),
         Table("Networks", ["", "before", "tuned", "Weights"], networks, why_kept),
     ]
