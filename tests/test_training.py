@@ -233,30 +233,15 @@ def test_the_default_size_follows_the_cells():
     assert "about 4 px wide" in size(12, chosen=320)[1][0]
 
 
-def score_a_share(rank, folder):
-    torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
+def test_a_sample_that_two_processes_took_is_scored_once():
     spec = ModelSpec(
-        name="m",
-        family="f",
-        arguments={},
-        task="classification",
-        classes=("a", "b"),
-        preprocessing=Preprocessing(32),
-        limits=Limits(0, 1),
+        name="m", task="classification", classes=("a", "b"), preprocessing=Preprocessing(32), limits=Limits(0, 1)
     )
-    metric = ScorerMetric([sample(at, 0) for at in range(3)], spec, Protocol(), "accuracy")
-    metric.update({name: np.eye(2)[int(name == "0")] for name in [("0", "2"), ("1", "0")][rank]})  # "0" pads rank 1
-    write(folder / f"{rank}.json", metric.compute())
-    torch.distributed.destroy_process_group()
-
-
-def test_several_processes_score_each_sample_once(tmp_path):
-    program = "import sys, pathlib, test_training as t; t.score_a_share(int(sys.argv[1]), pathlib.Path(sys.argv[2]))"
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    commands = [[sys.executable, "-c", program, str(rank), tmp_path] for rank in range(2)]
-    ranks = [subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL) for command in commands]
-    assert [rank.wait(timeout=120) for rank in ranks] == [0, 0]
-    assert [read_json(tmp_path / f"{rank}.json")["accuracy"] for rank in range(2)] == pytest.approx([2 / 3] * 2)
+    first, second = (ScorerMetric([sample(at, 0) for at in range(3)], spec, Protocol(), "accuracy") for _ in range(2))
+    for metric, names in ((first, "02"), (second, "10")):  # "0" pads the second's share
+        metric.update({name: np.eye(2)[int(name == "0")] for name in names})
+    first.merge_state(second)
+    assert first.compute()["accuracy"] == pytest.approx(2 / 3)
 
 
 def test_two_processes_learn_what_one_does(bench, smears, tmp_path):
