@@ -10,14 +10,26 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import folder_of, read_csv, read_json, write
+from helpers import QUICK, folder_of, read_csv, read_json, write
 from PIL import Image
 from spots import spotted, tissue
 from test_slides import write_slide
 
 from bench.cli.main import run
 from bench.core.model import Targets
+from bench.inference.engines.torch_backend import read_weights
 from zoo.yolo import YoloV8
+
+
+def test_two_processes_train_one_model_and_each_test_image_is_scored_once(bench, cells, tmp_path):
+    keys = [*cells, "model=resnet18", *QUICK, "image_size=32", "batch_size=8", "trainer.max_epochs=2"]
+    bench(*keys, "trainer.devices=2", f"out={tmp_path}")
+    scored = [image["id"] for image in read_json(tmp_path / "predictions/test.json")["images"]]
+    assert sorted(scored) == sorted(read_json(tmp_path / "split.json")["folds"][0]["test"])
+    assert [row["epoch"] for row in read_csv(tmp_path / "history.csv")] == ["1", "2"]
+    assert read_json(tmp_path / "run.json")["training"]["epochs"] == 2
+    assert read_weights(tmp_path / "model.safetensors")["head.weight"].std() > 0.0011
+    assert "cannot be shared" in bench(*keys, "trainer.devices=3", fails=True)
 
 
 def test_a_training_step_compiles_with_no_graph_break():
