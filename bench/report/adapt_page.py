@@ -27,9 +27,9 @@ def adaptation_document(metrics: Metrics, adaptation: Adaptation) -> Document:
         networks.append([title, number(network.before), number(network.tuned), weights])
         if network.why_kept:
             why_kept.append(f"The {network.name} keeps its weights: {network.why_kept}.")
-    title = "Cross-validation, with the rare classes too" if adaptation.rare_classes else "Cross-validation"
+    heading = "Cross-validation, with the rare classes too" if adaptation.rare_classes else "Cross-validation"
     document.tables = [
-        Table(title, ["", "before", "after"], scores),
+        Table(heading, ["", "before", "after"], scores),
         Table(f"{label(by_class)}, by class", ["", "Cells", "before", "after"], classes),
         Table("Networks", ["", "before", "tuned", "Weights"], networks, why_kept),
     ]
