@@ -67,6 +67,14 @@ def test_a_dataset_can_declare_the_stored_orientation(tmp_path):
     assert decode.decode([stored.image], 100)[0].shape == (80, 100, 3)
 
 
+@pytest.mark.parametrize("width", [1100, 640, 333, 97, 1])
+def test_a_large_picture_shrinks_to_about_the_means_of_its_areas(width):
+    picture = texture(0, (1201, 903))
+    size = decode.scaled_size(picture.size, width)
+    means = cv2.resize(np.asarray(picture), size, interpolation=cv2.INTER_AREA)
+    assert np.abs(decode.resize(np.asarray(picture), size).astype(int) - means).mean() < 1.5
+
+
 def test_labels_of_another_size_are_an_error(tmp_path):
     file = write_image(tmp_path / "a.jpg", exif=rotated_exif())
     with pytest.raises(UserError, match=r"is 80×100, but its labels say 100×80.*orientation=stored"):

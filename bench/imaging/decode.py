@@ -18,7 +18,7 @@ from bench.core.geometry import region_size
 from bench.imaging import tiff
 
 MAX_PIXELS = 250_000_000  # above a 200-megapixel phone photo
-_HUGE_PIXELS = 64_000_000
+_LARGE_PIXELS, _HUGE_PIXELS = 500_000, 64_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "HEIF", "GIF", "AVIF", "TIFF")
 _WHITE_LEVELS = (1, 255, 1023, 4095, 16383, 65535)
 
@@ -94,7 +94,20 @@ def side_at(ref: ImageRef, mpp: float) -> int:
 def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     if size == pixels.shape[1::-1]:
         return pixels
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if size[0] < pixels.shape[1] else cv2.INTER_LINEAR)
+    if size[0] >= pixels.shape[1]:
+        return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
+    if _LARGE_PIXELS < pixels.shape[0] * pixels.shape[1] < _HUGE_PIXELS:  # a huge one has no room for a copy
+        return _shrunk_by_halves(pixels, size)
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def _shrunk_by_halves(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """OpenCV averages several times faster where it halves exactly, so a linear step first makes that possible."""
+    halvings = max(1, int(math.log2(pixels.shape[1] / size[0])))
+    pixels = cv2.resize(pixels, (size[0] << halvings, size[1] << halvings), interpolation=cv2.INTER_LINEAR)
+    for _ in range(halvings):
+        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return pixels
 
 
 def scale_for(regions: Sequence[Region], long_side: int) -> float:

@@ -69,21 +69,28 @@ def _painted(pixels: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Where the light fades towards the edge, the picture fades into bare slide in place of black."""
     depth = cv2.distanceTransform(inside.astype(np.uint8), cv2.DIST_L2, 3)
     ring_width = max(1.0, _RIM * np.sqrt(4 * inside.sum() / np.pi) / _RIM_STEPS)
-    rings = np.minimum(depth / ring_width, _RIM_STEPS).astype(np.uint8)
     step = max(1, max(inside.shape) // 150)
-    coarse_rings, coarse_brightness = rings[::step, ::step], _brightness(pixels[::step, ::step])
-    levels = np.zeros(_RIM_STEPS + 1)
-    for ring in np.unique(coarse_rings):
-        values = np.sort(coarse_brightness[coarse_rings == ring])
-        levels[ring] = values[int(0.85 * len(values))]
-    light = np.maximum.accumulate(levels) / levels[1:].max(initial=1)
-    rim = (depth < ring_width * _RIM_STEPS) & inside
-    lost = 1 - np.interp(depth[rim] / ring_width - 0.5, np.arange(len(light)), light)
-
-    colours = pixels[::step, ::step][inside[::step, ::step]]
+    coarse = np.s_[::step, ::step]
+    light = _light_by_ring(depth[coarse] / ring_width, _brightness(pixels[coarse]))
+    colours = pixels[coarse][inside[coarse]]
     strength = colours.sum(axis=1, dtype=np.int32)
-    slide = np.median(colours[strength >= np.percentile(strength, 85)], axis=0)
-    painted = np.array(pixels)
-    painted[rim] = np.minimum(pixels[rim] + lost[:, None] * slide, np.maximum(pixels[rim], slide))
-    painted[depth <= 1.5] = slide  # the edge's own pixels are part black
-    return painted
+    slide = np.median(colours[strength >= np.percentile(strength, 85)], axis=0).astype(np.uint8)
+
+    # The light to give back, from a table over the depth in tenths of a ring.
+    rings = np.arange(256) / 10
+    lost = np.where(rings < _RIM_STEPS, 1 - np.interp(rings - 0.5, np.arange(len(light)), light), 0)
+    table = np.clip(lost[:, None, None] * slide, 0, 255).astype(np.uint8)
+    tenths = cv2.convertScaleAbs(depth, alpha=10 / ring_width)
+    bare = cv2.repeat(slide[None, None], *inside.shape)
+    painted = cv2.min(cv2.add(pixels, cv2.LUT(cv2.merge([tenths] * 3), table)), cv2.max(pixels, bare))
+    return cv2.copyTo(bare, (depth <= 1.5).astype(np.uint8), painted)  # the edge's own pixels are part black
+
+
+def _light_by_ring(depth_in_rings: np.ndarray, brightness: np.ndarray) -> np.ndarray:
+    """From the field's edge inwards, as a share of the full light."""
+    rings = np.minimum(depth_in_rings, _RIM_STEPS).astype(np.uint8)
+    levels = np.zeros(_RIM_STEPS + 1)
+    for ring in np.unique(rings):
+        values = np.sort(brightness[rings == ring])
+        levels[ring] = values[int(0.85 * len(values))]
+    return np.maximum.accumulate(levels) / levels[1:].max(initial=1)

@@ -63,7 +63,8 @@ def _sample(pixels: np.ndarray) -> np.ndarray:
 def _k_means(colours: np.ndarray, count: int) -> np.ndarray:
     """Centres from dark to light. They start evenly spread over the green channel, where stains absorb most."""
     green = colours[:, 1]
-    low, high = np.percentile(green, [1, 99])
+    # The 1st and 99th percentiles; NumPy's own function takes longer than the clustering.
+    low, high = np.interp(np.array([0.01, 0.99]) * (len(green) - 1), np.arange(len(green)), np.sort(green))
     start = np.clip((green - low) / max(high - low, 1) * count, 0, count - 1).astype(np.int32)
     if len(colours) < count:
         return np.repeat(colours[:1], count, axis=0)

@@ -15,7 +15,7 @@ from bench.imaging.photo import Photo
 from bench.inference.pipelines.base import SlidePart
 from bench.inference.pipelines.tiled import Tiled
 
-_FIRST_VIEW = 1100  # one decoding then serves all the probes of most photos
+_FIRST_VIEW = 2000  # one decoding then serves the probes, the search and a second stage, in most photos
 _PROBE_SIDE = 256
 _PROBE_STEP = 2.5  # from one probe's magnification to the next
 _LEAST_PROBED = 160  # of the photo's own pixels
