@@ -22,6 +22,7 @@ balance: true # draw rare classes more often
 correct_lamp: null # bring every image's bare slide to one colour; by default wherever there is one, so not on tissue
 normalise_stain: false
 frame_cell: null # a classifier sees a square around the nucleus, standardised; by default where it names leukocytes
+centre_crop: 1.0 # a classifier sees this share of each side, around the middle; for a small cell in a wide patch
 cell_size: null # a detector finds each photo's scale, and brings its commonest cells to this many pixels
 deployable: true # also store model.onnx and the quality reference, which `predict`, `slide` and `serve` use
 tiles: # where dataset.tile_mpp is set; image_size is then the side of the tiles that it predicts on

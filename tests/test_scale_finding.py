@@ -4,18 +4,22 @@ import cv2
 import numpy as np
 import pytest
 from helpers import QUICK, folder_of, load, read_json, settings
+from PIL import Image
 from robustness import through_eyepiece
 
 import bench as cellbench
+from bench.core.errors import UserError
 from bench.core.geometry import centres
 from bench.core.model import Limits, ModelSpec, Preprocessing
 from bench.core.predictions import Detections
+from bench.imaging.batching import Preprocessor
 from bench.imaging.framing import framed
 from bench.imaging.photo import Photo
 from bench.inference.pipelines.own_scale import OwnScale
 from bench.training.augment import Augmenter
 from bench.training.field_loader import FieldBatches
 from bench.training.loader import BatchKey
+from bench.training.preparation import choose_geometry
 from bench.training.sizing import usual_cell_sizes
 
 
@@ -47,6 +51,31 @@ def test_leukocytes_are_framed_by_default_in_training_and_afterwards(bench, cell
     stored = cellbench.Result(str(tmp_path), {}, None).predictions["test"].images[tested.id]
     assert list(result.photos[0].cells[0].probabilities.values()) == pytest.approx(stored, abs=1e-3)
     assert "blasts" in result.notes[0]
+
+
+@pytest.mark.parametrize("is_framed", [False, True])
+def test_a_centre_crop_hides_the_rim_on_every_way_to_the_model(tmp_path, is_framed):
+    middle = one_cell(60, 12)
+    pixels = cv2.copyMakeBorder(middle, 30, 30, 40, 40, cv2.BORDER_CONSTANT, value=(0, 255, 0))
+    Image.fromarray(pixels).save(tmp_path / "cell.png")
+    photo = Photo.of(tmp_path / "cell.png")
+    cropping, plain = (
+        Preprocessor(Preprocessing(80, frames_cell=is_framed, centre_crop=share), "classification")
+        for share in (0.5, 1)
+    )
+    expected = plain.of_photo(Photo.of(middle)).pixels
+    assert np.array_equal(cropping.of_photo(photo).pixels, expected)
+    assert np.array_equal(cropping.of_file(photo.ref).pixels, expected)
+    of_a_box = plain.of_cells(Photo.of(middle), [(0, 0, 80, 60)])
+    assert np.array_equal(cropping.of_cells(photo, [photo.ref.extent]), of_a_box)
+
+
+def test_a_centre_crop_is_stored_for_a_classifier_and_refused_for_a_detector(cells, smears):
+    assert choose_geometry(settings(*cells, "model=resnet18", "centre_crop=0.6"), load(*cells)).preprocessing == (
+        Preprocessing(160, centre_crop=0.6)
+    )
+    with pytest.raises(UserError, match="centre_crop is for classifiers"):
+        choose_geometry(settings(*smears, "centre_crop=0.6"), load(*smears))
 
 
 class Discs:

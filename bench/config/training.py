@@ -23,7 +23,15 @@ _FOR_THE_DETECTOR = {
     "train_also",
     "dataset@train_also",
 }
-_OF_PREPROCESSING = {"image_size", "cell_size", "frame_cell", "correct_lamp", "normalise_stain", "tiles.overlap"}
+_OF_PREPROCESSING = {
+    "image_size",
+    "cell_size",
+    "frame_cell",
+    "centre_crop",
+    "correct_lamp",
+    "normalise_stain",
+    "tiles.overlap",
+}
 
 
 def training_settings(invocation: Invocation) -> ModelSettings:

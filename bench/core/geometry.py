@@ -32,6 +32,12 @@ def region_size(region: Sequence[int]) -> tuple[int, int]:
     return region[2] - region[0], region[3] - region[1]
 
 
+def middle_of(region: Sequence[int], share: float) -> tuple[int, int, int, int]:
+    """This share of its width and of its height."""
+    across, down = (int(side * (1 - share) / 2) for side in region_size(region))
+    return region[0] + across, region[1] + down, region[2] - across, region[3] - down
+
+
 def magnification(boxes: np.ndarray, classes: np.ndarray, usual_sizes: Sequence[float]) -> float:
     """How many times their classes' usual sizes these cells have. An image's edge seldom cuts both sides of a box."""
     return float(np.median(long_sides(boxes) / np.take(usual_sizes, classes)))

@@ -22,6 +22,9 @@ Colour = tuple[float, float, float]
 _LEAST_LIMITED_SIDE = 640  # by smaller tiles, a block would get more boxes than can be suppressed quickly
 
 
+CentreCrop = Annotated[float, msgspec.Meta(ge=0.1, le=1)]
+
+
 class Targets(NamedTuple):
     """A batch's cells in input pixels, padded to one length."""
 
@@ -65,6 +68,7 @@ class Preprocessing(msgspec.Struct, frozen=True):
     lamp: Colour | None = None  # the bare slide's usual colour, to which each image's is brought
     field_aspect: float | None = None  # of the training fields; an eyepiece's circle is cut out and fitted into that
     frames_cell: bool = False  # a square is cut around the nucleus, and each of its channels is standardised
+    centre_crop: CentreCrop = 1.0  # a classifier sees this share of each side, around the middle
     cell_sizes: tuple[float, ...] = ()  # of each class; a photo is brought to the scale at which its cells have them
     any_size: bool = False  # whether tiles may be joined into larger ones, which spares their overlap
 

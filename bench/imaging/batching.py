@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.core.dataset import ImageRef, Task
-from bench.core.geometry import region_size
+from bench.core.geometry import middle_of, region_size
 from bench.core.model import Preprocessing
 from bench.imaging.cache import ImageCache
 from bench.imaging.decode import Region, resize, scaled_size
@@ -54,13 +54,14 @@ class Preprocessor:
 
     def fill(self, refs: Iterable[ImageRef]) -> None:
         """Decodes what the cache lacks, on all cores."""
-        refs = list(refs)
+        refs = list(map(self._cropped, refs))
         self.cache.fill(refs)
         fields = [replace(ref, region=field) for ref in refs if (field := self._field_of(ref))]
         self.cache.fill(fields)
 
     def of_file(self, ref: ImageRef) -> Prepared:
         """By way of the disk cache."""
+        ref = self._cropped(ref)
         if field := self._field_of(ref):
             return self._fitted(field, self.cache[replace(ref, region=field)])
         return self.prepare(self.cache[ref], (0, 0, *region_size(ref.extent)))
@@ -68,8 +69,8 @@ class Preprocessor:
     def of_photo(self, photo: Photo) -> Prepared:
         side = self.settings.image_size
         if self.settings.frames_cell:
-            return self.prepare(framed(photo.view(round(DETAIL * side)), side), (0, 0, *photo.size))
-        pixels = photo.view(side)
+            return self.prepare(framed(self._view(photo, round(DETAIL * side)), side), (0, 0, *photo.size))
+        pixels = self._view(photo, side)
         if self.settings.field_aspect and (field := field_region(pixels, photo.size)):
             return self._fitted(field, photo.crops([field], side)[0])
         return self.prepare(pixels, (0, 0, *photo.size))
@@ -77,6 +78,7 @@ class Preprocessor:
     def of_cells(self, photo: Photo, regions: Sequence[Region]) -> list[np.ndarray]:
         """For a classifier, from squares around a detector's boxes."""
         side = self.settings.image_size
+        regions = [middle_of(region, self.settings.centre_crop) for region in regions]
         if not self.settings.frames_cell:
             return [self.normalised(crop) for crop in photo.crops(regions, side)]
         return [self.normalised(framed(crop, side)) for crop in photo.crops(regions, round(_CELL_DETAIL * side))]
@@ -89,6 +91,16 @@ class Preprocessor:
     def normalised(self, pixels: np.ndarray, of_whole: Measured | None = None) -> np.ndarray:
         """For a part of an image or slide, `of_whole` is the stain of all of it."""
         return normalise(pixels, self.settings.stain, of_whole) if self.settings.stain else pixels
+
+    def _cropped(self, ref: ImageRef) -> ImageRef:
+        share = self.settings.centre_crop
+        return replace(ref, region=middle_of(ref.extent, share)) if share < 1 else ref
+
+    def _view(self, photo: Photo, long_side: int) -> np.ndarray:
+        share = self.settings.centre_crop
+        return (
+            photo.crops([middle_of((0, 0, *photo.size), share)], long_side)[0] if share < 1 else photo.view(long_side)
+        )
 
     def _field_of(self, ref: ImageRef) -> Region | None:
         if not self.settings.field_aspect:

@@ -77,7 +77,9 @@ def choose_geometry(settings: TrainSettings, dataset: Dataset) -> Geometry:
         are_leukocytes = bool(Roles(dataset.classes, dataset.roles).leukocytes)
         is_framed = are_leukocytes if settings.frame_cell is None else settings.frame_cell
         size = settings.image_size or (sizing.FRAMED_SIZE if is_framed else sizing.CLASSIFIER_SIZE)
-        return Geometry(Preprocessing(size, frames_cell=is_framed))
+        return Geometry(Preprocessing(size, frames_cell=is_framed, centre_crop=settings.centre_crop))
+    if settings.centre_crop < 1:
+        raise UserError("centre_crop is for classifiers; a detector sees the whole image. Leave it out.")
     if settings.cell_size:
         if tile_mpp:
             raise UserError("cell_size and dataset.tile_mpp each set the scale. Give one of them.")

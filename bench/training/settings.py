@@ -7,6 +7,7 @@ import msgspec
 
 from bench.core.dataset import Task
 from bench.core.files import to_plain
+from bench.core.model import CentreCrop
 from bench.core.protocol import Protocol
 from bench.data.settings import DatasetSettings, DataSource
 from bench.runs.folder import RunFolder
@@ -102,6 +103,7 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
     correct_lamp: bool | None
     normalise_stain: bool
     frame_cell: bool | None
+    centre_crop: CentreCrop = 1.0
     cell_size: Annotated[int, msgspec.Meta(ge=12, le=256)] | None
     deployable: bool
 
@@ -134,6 +136,8 @@ class TrainSettings(DataSource, frozen=True, kw_only=True, forbid_unknown_fields
             del settings[key]
         if not isinstance(self.pretrained, str):
             del settings["trainer"]["gentle"]
+        if self.centre_crop == 1:  # so that a run from before this key still resumes
+            del settings["centre_crop"]
         settings["train_also"] = self.train_also and self.train_also.name
         if mpp := self.dataset.resolution.tile_mpp:
             settings["tiles"] = to_plain(self.tiles) | {"mpp": mpp}
