@@ -72,7 +72,7 @@ def test_a_centre_crop_hides_the_rim_on_every_way_to_the_model(tmp_path, is_fram
 
 def test_a_centre_crop_is_stored_for_a_classifier_and_refused_for_a_detector(cells, smears):
     assert choose_geometry(settings(*cells, "model=resnet18", "centre_crop=0.6"), load(*cells)).preprocessing == (
-        Preprocessing(160, centre_crop=0.6)
+        Preprocessing(96, centre_crop=0.6)
     )
     with pytest.raises(UserError, match="centre_crop is for classifiers"):
         choose_geometry(settings(*smears, "centre_crop=0.6"), load(*smears))

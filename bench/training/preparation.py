@@ -76,7 +76,7 @@ def choose_geometry(settings: TrainSettings, dataset: Dataset) -> Geometry:
     if dataset.task == "classification":
         are_leukocytes = bool(Roles(dataset.classes, dataset.roles).leukocytes)
         is_framed = are_leukocytes if settings.frame_cell is None else settings.frame_cell
-        size = settings.image_size or (sizing.FRAMED_SIZE if is_framed else sizing.CLASSIFIER_SIZE)
+        size = settings.image_size or sizing.classifier_size(is_framed, settings.centre_crop)
         return Geometry(Preprocessing(size, frames_cell=is_framed, centre_crop=settings.centre_crop))
     if settings.centre_crop < 1:
         raise UserError("centre_crop is for classifiers; a detector sees the whole image. Leave it out.")

@@ -19,7 +19,8 @@ from bench.training.settings import TrainerSettings
 
 _TYPICAL_CELL_PX, _SMALLEST_CLASS_PX, _TOO_SMALL_PX = 36, 18, 10
 _USUAL_SIZES = (320, 1280)
-CLASSIFIER_SIZE, FRAMED_SIZE, TILE_SIZE, FIELD_SIZE = 160, 96, 448, 256
+_CLASSIFIER_SIZE, _FRAMED_SIZE = 160, 96
+TILE_SIZE, FIELD_SIZE = 448, 256
 _PIXELS_PER_BATCH = 8 * 640**2
 _MOST_EPOCHS = 100
 
@@ -71,6 +72,11 @@ def choose_detector_size(dataset: Dataset, frames: Frames, chosen: int | None) -
         f"At image_size={size}, the smallest class is about {smallest * size:.0f} px wide: too small to learn well. "
         f"Use image_size={better}."
     ]
+
+
+def classifier_size(is_framed: bool, centre_crop: float) -> int:
+    """A crop is shown about as finely as the whole image would be."""
+    return _FRAMED_SIZE if is_framed else 32 * math.ceil(_CLASSIFIER_SIZE * centre_crop / 32)
 
 
 def usual_cell_sizes(dataset: Dataset, commonest_size: int) -> tuple[float, ...]:

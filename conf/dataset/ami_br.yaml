@@ -4,6 +4,7 @@ defaults: [csv, _self_]
 name: ami_br
 folders: [ami_br, AMi-Br*]
 marker: AMI-BR.csv
+recipe: {centre_crop: 0.56} # a mitosis spans about a third of its patch
 columns: {file: "{dataset}_{uid}.png", label: majority_atypical, patient: "{dataset}_{slide}", lab: dataset}
 class_map: {"False": normal, "True": atypical}
 expected_images: 3720
