@@ -173,3 +173,5 @@ def test_runs_that_differ_in_a_preset_are_named_by_it():
 
     runs = [run("flips"), run("stain", **{"augment.stain": 0.4})]
     assert _names(runs) == ["fcos augment=flips", "fcos augment=stain"]
+    runs = [run(preset, **{"augment.blur": blur}) for preset, blur in (("flips", 0), ("stain", 0), ("stain", 2))]
+    assert _names(runs) == ["fcos augment=flips", "fcos augment=stain blur=0", "fcos augment=stain blur=2"]

@@ -99,13 +99,19 @@ def _names(seeds: list[_Seed]) -> list[str]:
             continue
         alike = [other.facts | {"seed": other.seed} for other in seeds if other.model == seed.model]
         own = seed.facts | {"seed": seed.seed}
-        keys = [key for key in own if len({str(facts.get(key)) for facts in alike}) > 1]
-        # A preset's name stands for all of its keys.
-        presets = tuple(key.removesuffix("name") for key in keys if key.endswith(".name"))
-        keys = [key for key in keys if key.endswith(".name") or not key.startswith(presets)][:_NAMED_KEYS]
+        keys = [key for key in own if _sets_apart(key, own, alike)][:_NAMED_KEYS]
         differences = " ".join(f"{key.removesuffix('.name').rpartition('.')[2]}={own[key]}" for key in keys)
         names.append(f"{seed.model} {differences}".strip())
     return [name if names.count(name) == 1 else f"{name}, no. {at}" for at, name in enumerate(names, start=1)]
+
+
+def _sets_apart(key: str, own: dict[str, Any], alike: list[dict[str, Any]]) -> bool:
+    """A preset's name stands for its keys, so those count only among the runs that share it."""
+    presets = [
+        name for name in own if name.endswith(".name") and name != key and key.startswith(name.removesuffix("name"))
+    ]
+    rivals = [facts for facts in alike if all(facts.get(preset) == own[preset] for preset in presets)]
+    return len({str(facts.get(key)) for facts in rivals}) > 1
 
 
 class _Reader:
