@@ -82,7 +82,8 @@ class MMDetector(Detector):
                 settings.update(score_thr=limits.score_floor, max_per_img=most)
                 settings.update(nms_pre=4 * limits.max_detections)
         found = [image.pred_instances for image in self._run(self.detector.predict, images, _samples(images))]
-        return [(image.bboxes, image.scores, image.labels) for image in found]
+        # YOLOX's sizes are exponentials, which can overflow early in training.
+        return [(image.bboxes.clamp(0, max(images.shape[2:])), image.scores, image.labels) for image in found]
 
     def _run(self, method: Any, images: Tensor, samples: list[Any]) -> Any:
         with torch.autocast(images.device.type, enabled=False):  # many of its heads are unsafe in 16 bits

@@ -36,8 +36,8 @@ def precision_of(settings: TrainerSettings) -> str:
 
 def cpu_has_bf16() -> bool:
     """oneDNN also says yes where it emulates, but only it knows of a limit set by ONEDNN_MAX_CPU_ISA."""
-    capabilities = torch.cpu.get_capabilities()
-    is_native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    # torch 2.9, which MMDetection needs, has no public way to ask.
+    is_native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     return bool(is_native and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
