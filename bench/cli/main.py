@@ -1,7 +1,9 @@
 """Picks the command, and turns every foreseeable failure into one message. It imports nothing heavy."""
 
+import atexit
 import gc
 import importlib
+import os
 import sys
 
 import bench
@@ -56,10 +58,18 @@ def main() -> None:
         print(f"cellbench {bench.__version__}")
     else:
         gc.set_threshold(20_000)  # by default, imports and label files set off thousands of idle collections
-        code = run(arguments)
-        if "triton" not in sys.modules:  # which torch brings, and which would list what was not collected as leaks
-            gc.freeze()  # nor need one follow at exit
-        sys.exit(code)
+        exit_codes: list[int] = []
+        atexit.register(_leave_at_once, exit_codes)  # before the libraries' handlers, so that it runs after them
+        exit_codes.append(run(arguments))
+        sys.exit(exit_codes[0])
+
+
+def _leave_at_once(exit_codes: list[int]) -> None:
+    """Taking torch's modules apart would add three seconds. A command that crashed has no code, and ends as usual."""
+    if exit_codes:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(exit_codes[0])
 
 
 def run(arguments: list[str]) -> int:
