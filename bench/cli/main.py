@@ -5,6 +5,7 @@ import gc
 import importlib
 import os
 import sys
+from contextlib import suppress
 
 import bench
 from bench.core.errors import UserError
@@ -67,8 +68,9 @@ def main() -> None:
 def _leave_at_once(exit_codes: list[int]) -> None:
     """Taking torch's modules apart would add three seconds. A command that crashed has no code, and ends as usual."""
     if exit_codes:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        with suppress(BrokenPipeError):  # as under `| head`
+            sys.stderr.flush()
+            sys.stdout.flush()
         os._exit(exit_codes[0])
 
 
