@@ -67,7 +67,7 @@ def test_a_dataset_can_declare_the_stored_orientation(tmp_path):
     assert decode.decode([stored.image], 100)[0].shape == (80, 100, 3)
 
 
-@pytest.mark.parametrize("width", [1100, 640, 333, 97, 1])
+@pytest.mark.parametrize("width", [790, 640, 333, 97, 1])
 def test_a_large_picture_shrinks_to_about_the_means_of_its_areas(width):
     picture = texture(0, (1201, 903))
     size = decode.scaled_size(picture.size, width)

@@ -19,10 +19,8 @@ Kind = Literal["whole_image", "tiled", "own_scale", "two_stage", "ensemble"]
 FolderName = Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9-]*\Z")]
 Colour = tuple[float, float, float]
 
-_LEAST_LIMITED_SIDE = 640  # by smaller tiles, a block would get more boxes than can be suppressed quickly
-
-
 CentreCrop = Annotated[float, msgspec.Meta(ge=0.1, le=1)]
+_LEAST_LIMITED_SIDE = 640  # by smaller tiles, a block would get more boxes than can be suppressed quickly
 
 
 class Targets(NamedTuple):

@@ -97,10 +97,9 @@ class Preprocessor:
         return replace(ref, region=middle_of(ref.extent, share)) if share < 1 else ref
 
     def _view(self, photo: Photo, long_side: int) -> np.ndarray:
-        share = self.settings.centre_crop
-        return (
-            photo.crops([middle_of((0, 0, *photo.size), share)], long_side)[0] if share < 1 else photo.view(long_side)
-        )
+        if self.settings.centre_crop == 1:
+            return photo.view(long_side)
+        return photo.crops([middle_of((0, 0, *photo.size), self.settings.centre_crop)], long_side)[0]
 
     def _field_of(self, ref: ImageRef) -> Region | None:
         if not self.settings.field_aspect:

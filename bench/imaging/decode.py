@@ -96,7 +96,8 @@ def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         return pixels
     if size[0] >= pixels.shape[1]:
         return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
-    if _LARGE_PIXELS < pixels.shape[0] * pixels.shape[1] < _HUGE_PIXELS:  # a huge one has no room for a copy
+    is_large = _LARGE_PIXELS < pixels.shape[0] * pixels.shape[1] < _HUGE_PIXELS  # a huge one has no room for a copy
+    if is_large and pixels.shape[1] > 1.5 * size[0]:
         return _shrunk_by_halves(pixels, size)
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
 
