@@ -66,6 +66,8 @@ def _recipe(training: Training, metrics: Metrics) -> list[str]:
         f"{training.image_size} px, with seed {training.seed}, in {training.seconds:,.0f} s on {training.hardware}, "
         f"in {_PRECISIONS.get(training.precision, training.precision)}."
     ]
+    if share := settings.get("centre_crop"):
+        sentences.append(f"It saw the middle {share:.0%} of each image's width and height.")
     if not trainer or not training.optimiser:
         return sentences
     optimiser, rate = training.optimiser
