@@ -174,7 +174,9 @@ def test_augmentation_changes_by_epoch_but_not_by_worker_count(smears):
     def image_sums(epoch, workers):
         epochs = Epochs(batches, BatchPlan(samples, 4, 0, True), [64, 64], workers, False)
         epochs.epoch = epoch
-        return [int(image.sum()) for images, _ in epochs for image in images]
+        sums = [int(image.sum()) for images, _ in epochs for image in images]
+        epochs.restart()  # else its workers would live on until a collection, in the middle of a later test
+        return sums
 
     assert image_sums(0, 0) == image_sums(0, 2)
     assert len(set(image_sums(0, 0)) & set(image_sums(1, 2))) <= 2
