@@ -20,7 +20,7 @@ from bench.core.parallel import in_threads
 from bench.imaging.decode import decode, side_at
 from bench.imaging.framing import DETAIL, framed
 
-_DECODER_VERSION = 2
+_DECODER_VERSION = 3
 _DEFAULT_LIMIT_GB = 20
 _HOUR, _KEPT_SECONDS = 3600, 14 * 24 * 3600
 _ENTRY_NAME = re.compile(r"(\.partial-\w+-)?[0-9a-f]{32}\.npy")
