@@ -31,6 +31,14 @@ def test_every_config_is_listed(bench):
     assert {choice.partition("=")[2] for choice in CHOICES if not choice.startswith("trainer=")} <= listed
 
 
+def test_a_reader_that_has_had_enough_causes_no_traceback():
+    reader, writer = os.pipe()
+    os.close(reader)
+    finished = subprocess.run([sys.executable, "-u", "-m", "bench", "list"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (finished.returncode, finished.stderr) == (141, b"")
+
+
 @pytest.mark.parametrize("command", ["--help", "list"])
 def test_help_and_list_import_nothing_heavy(command):
     finished = subprocess.run(

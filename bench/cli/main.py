@@ -98,4 +98,6 @@ def run(arguments: list[str]) -> int:
     except KeyboardInterrupt as stop:
         print(f"Stopped. {stop}", file=sys.stderr)
         return 130
+    except BrokenPipeError:  # what read the output has had enough, as `head` does
+        return 141
     return 0

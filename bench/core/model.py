@@ -74,6 +74,9 @@ class Preprocessing(msgspec.Struct, frozen=True):
     def kind(self) -> Kind:
         return "tiled" if self.tiling else "own_scale" if self.cell_sizes else "whole_image"
 
+    def padded(self, side: int) -> int:
+        return math.ceil(side / self.pad_to) * self.pad_to
+
 
 class Calibration(msgspec.Struct, frozen=True):
     """Turns a classifier's raw probabilities into ones that held on validation."""
@@ -134,8 +137,7 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def limited_side(self) -> int:
         """Of the largest square in which a detector returns no more than its `max_detections`."""
-        step = self.preprocessing.pad_to
-        return max(_LEAST_LIMITED_SIDE, math.ceil(self.preprocessing.image_size / step) * step)
+        return max(_LEAST_LIMITED_SIDE, self.preprocessing.padded(self.preprocessing.image_size))
 
     def limits_for(self, height: int, width: int) -> Limits:
         """A block that is larger than the model's own images may hold that many more boxes."""

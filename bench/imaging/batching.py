@@ -1,6 +1,5 @@
 """Pictures to a model's input. Padding goes right and below, so that coordinates stay as they are."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -118,8 +117,7 @@ class Preprocessor:
         return self.padded(scaled_size((1, 1) if self.settings.frames_cell else original, self.settings.image_size))
 
     def padded(self, size: tuple[int, ...]) -> tuple[int, int]:
-        step = self.settings.pad_to
-        return math.ceil(size[0] / step) * step, math.ceil(size[1] / step) * step
+        return self.settings.padded(size[0]), self.settings.padded(size[1])
 
     def stacked(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
         """One batch, padded to hold the widest and the tallest of them."""
