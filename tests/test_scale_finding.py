@@ -8,6 +8,7 @@ from PIL import Image
 from robustness import through_eyepiece
 
 import bench as cellbench
+from bench.core.dataset import Boxes
 from bench.core.errors import UserError
 from bench.core.geometry import centres
 from bench.core.model import Limits, ModelSpec, Preprocessing
@@ -40,6 +41,18 @@ def test_a_cell_is_framed_alike_at_any_magnification(side, radius, offset):
 @pytest.mark.parametrize("shape", [(1, 1), (3, 400), (80, 80)])
 def test_a_picture_with_no_cell_is_framed_too(shape):
     assert framed(np.full((*shape, 3), 200, np.uint8), 96).shape == (96, 96, 3)
+
+
+def test_random_hues_keep_the_shapes_and_spare_some_leukocytes_and_all_other_cells():
+    pixels, augment = one_cell(76, 14), settings("augment=none", "+augment.any_hues=0.7").augment
+    shown = [Augmenter(augment, True)(pixels, Boxes.of(), np.random.default_rng(seed))[0] for seed in range(100)]
+    changed = [picture for picture in shown if not np.array_equal(picture, pixels)]
+    assert 55 < len(changed) < 85
+    assert all(np.corrcoef(picture[..., 1].ravel(), pixels[..., 1].ravel())[0, 1] > 0.99 for picture in changed)
+    nuclei = np.array([picture[38, 38] for picture in changed], int)
+    assert 0.3 < np.mean(nuclei[:, 0] > nuclei[:, 2]) < 0.7  # as often reddish as bluish
+    for seed in range(5):
+        assert np.array_equal(Augmenter(augment)(pixels, Boxes.of(), np.random.default_rng(seed))[0], pixels)
 
 
 def test_leukocytes_are_framed_by_default_in_training_and_afterwards(bench, cells, tmp_path):

@@ -11,6 +11,7 @@ _LEVELS = np.arange(256, dtype=np.float32)
 _DENSITY = -np.log((_LEVELS + 1) / 256)
 _DARK_FRAME = 30  # the black surround of a photo taken through an eyepiece
 _DIMMEST_LAMP, _STRONGEST_TINT = 90, 0.5  # its brightest channel; its weakest, as a share of that
+_NUCLEUS_TO_SLIDE = np.linspace(-3, 1.5, 5)  # brightness in a framed cell, in standard deviations from its mean
 
 Measured = tuple[np.ndarray, np.ndarray]
 
@@ -102,6 +103,20 @@ def restain_by_part(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     parts = cv2.merge([is_nucleus, is_eosin, 1 - is_nucleus - is_eosin])
     gains = [gain(-0.7, 0.1, 0.3, (-0.8, 0.1)), gain(-0.6, 0.8, 0.15, (-0.2, 0.8)), gain(-1.4, 0.2, 0.25)]
     return _to_bytes(density * cv2.transform(parts, np.transpose(gains)) + background)
+
+
+def with_any_hues(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The green channel's picture in random colours. Parts still differ in hue, but no hue means anything."""
+    mean, spread = (values.ravel().astype(np.float32) for values in cv2.meanStdDev(pixels))
+    red, green, blue = cv2.split((pixels - mean) / (spread + 5))
+    saturation = rng.uniform(0, 1.3)
+
+    def any_channel() -> np.ndarray:
+        of_red, of_blue = rng.normal(0, 0.8, 2)
+        by_brightness = np.interp(green, _NUCLEUS_TO_SLIDE, rng.normal(0, 0.45, len(_NUCLEUS_TO_SLIDE)))
+        return green + saturation * (of_red * (red - green) + of_blue * (blue - green) + by_brightness)
+
+    return np.clip(170 + 40 * np.dstack([any_channel(), green, any_channel()]), 0, 255).astype(np.uint8)
 
 
 def relit(pixels: np.ndarray, gain: np.ndarray) -> np.ndarray:

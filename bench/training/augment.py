@@ -11,7 +11,7 @@ from bench.core.dataset import Boxes
 from bench.core.errors import UserError
 from bench.core.geometry import area, centres
 from bench.imaging.batching import PAD_COLOUR
-from bench.imaging.stain import bare_slide, lamp_of, relit, restain, restain_by_part, with_gamma
+from bench.imaging.stain import bare_slide, lamp_of, relit, restain, restain_by_part, with_any_hues, with_gamma
 from bench.training.settings import AugmentSettings
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # else importing it asks PyPI for news
@@ -50,6 +50,14 @@ class Augmenter:
         return self._refocused(result["image"], rng), Boxes.of(rows[:, :4], rows[:, 4].round())
 
     def _recoloured(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if not (self.of_leukocytes and self.settings.any_hues):
+            return self._restained(pixels, rng)
+        # The others stay as they are, so a model learns to trust its own lab's colours, and elsewhere to go by shape.
+        if rng.random() < self.settings.any_hues:
+            return with_any_hues(self._restained(pixels, rng), rng)
+        return pixels
+
+    def _restained(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         settings = self.settings
         if self.of_leukocytes and rng.random() < settings.stain_by_part:
             pixels = restain(restain_by_part(pixels, rng), rng, settings.stain / 2)
