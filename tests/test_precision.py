@@ -9,9 +9,12 @@ import torch
 from helpers import QUICK, folder_of, read_json, settings, write
 
 import bench as cellbench
-from bench.inference.engines.openvino_backend import has_bf16, source_digest
+from bench.imaging.photo import Photo
+from bench.inference.engines.openvino_backend import cut_off_stem, has_bf16, keep_head_biases, openvino, source_digest
+from bench.inference.loading import Loader
 from bench.inference.precision import wants_bf16
 from bench.runs.folder import RunFolder
+from bench.runs.ready import READY
 from bench.training import hardware
 from bench.training.callbacks import History
 from bench.training.core_sharing import threads_beside
@@ -90,6 +93,33 @@ def test_boxes_are_decoded_in_32_bits(detector_run, smears):
     assert (np.median(nearest) < 0.3, list(exact.score) != list(quick.score)) == (True, True)
     on_the_models_grid = quick.x2[quick.x2 > 310] * 160 / 384
     assert np.abs(on_the_models_grid - on_the_models_grid.round()).max() > 0.2
+
+
+@pytest.mark.parametrize("shape", [(1, 128, 160, 3), (1, -1, -1, 3)])
+def test_the_changes_for_bf16_leave_a_graph_the_same_in_32_bits(detector_run, shape):
+    core, pixels = openvino.Core(), np.random.default_rng(0).integers(0, 256, (1, 128, 160, 3), np.uint8)
+
+    def run(model, *inputs):
+        return core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(list(inputs)).to_tuple()
+
+    model = core.read_model(RunFolder(detector_run).graph)
+    model.reshape(list(shape))
+    expected, operations = run(model, pixels)[1], len(model.get_ops())
+    keep_head_biases(model)
+    assert len(model.get_ops()) > operations
+    stem = cut_off_stem(model)
+    assert len(expected)
+    assert run(model, pixels, *run(stem, pixels))[1] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.skipif(not has_bf16(), reason="needs a CPU with bfloat16")
+def test_bf16_barely_moves_the_scores_of_a_real_detector(real_data):
+    photos = sorted((real_data / "bccd").rglob("*.jpg"))[:6]
+    detector = RunFolder(READY / "blood/detector")
+    exact, quick = (Loader(engine="openvino", precision=choice).load(detector) for choice in (32, "bf16"))
+    pictures = [Photo.of(photo).view(160) for photo in photos]
+    gaps = [a.scores[:10] - b.scores[:10] for a, b in zip(exact.run(pictures), quick.run(pictures), strict=True)]
+    assert 0 < np.abs(gaps).mean() < 0.002
 
 
 def test_threads_give_way_to_other_programs_but_not_to_noise():

@@ -24,6 +24,8 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 import openvino  # noqa: E402
 
+from bench.inference.engines.bf16_graph import cut_off_stem, keep_head_biases  # noqa: E402
+
 if sys.modules["openvino.tools.ovc"] is None:  # the user's own program may want it
     del sys.modules["openvino.tools.ovc"]
 
@@ -69,9 +71,8 @@ class OpenVinoBackend:
         keep_freed_memory()
         self._core, self._lock = openvino.Core(), threading.Lock()
         self._model = self._core.read_model(graph)
+        self._bf16 = bf16 and has_bf16()
         self._options = {
-            # What follows the last convolution, and so the decoding of boxes, stays in 32 bits.
-            "INFERENCE_PRECISION_HINT": "bf16" if bf16 and has_bf16() else "f32",
             "NUM_STREAMS": callers,
             "INFERENCE_NUM_THREADS": core_count(),
             "ENABLE_CPU_PINNING": False,
@@ -96,16 +97,31 @@ class OpenVinoBackend:
             is_common = self._calls[shape] >= _CALLS_TO_COMPILE and len(self._shapes) < _COMPILED_SHAPES
             if is_common or not self._shapes:  # the first shape is mostly the only one
                 self._shapes.add(shape)
-            compiled, idle = self._compiled(shape if shape in self._shapes else (1, -1, -1, 3))
+            parts, idle = self._compiled(shape if shape in self._shapes else (1, -1, -1, 3))
         try:
-            request = idle.get_nowait()
+            requests = idle.get_nowait()
         except Empty:
-            request = compiled.create_infer_request()
-        outputs = [request.infer([image[None]], share_inputs=True).to_tuple() for image in batch]
-        idle.put(request)
+            requests = [part.create_infer_request() for part in parts]
+        outputs = [_inferred(requests, image[None]) for image in batch]
+        idle.put(requests)
         return [Detections.of(*output) if len(output) == 3 else output[0][0] for output in outputs]
 
-    def _compile(self, shape: tuple[int, ...]) -> tuple[Any, SimpleQueue]:
+    def _compile(self, shape: tuple[int, ...]) -> tuple[list[Any], SimpleQueue]:
         model = self._model.clone()
         model.reshape(list(shape))
-        return self._core.compile_model(model, "CPU", self._options), SimpleQueue()
+        parts = [(model, "f32")]
+        if self._bf16:  # OpenVINO leaves what follows the last convolution, and so the decoding of boxes, in 32 bits
+            keep_head_biases(model)
+            parts = [(cut_off_stem(model), "f32"), (model, "bf16")]
+        compiled = [
+            self._core.compile_model(part, "CPU", self._options | {"INFERENCE_PRECISION_HINT": precision})
+            for part, precision in parts
+            if part is not None
+        ]
+        return compiled, SimpleQueue()
+
+
+def _inferred(requests: list[Any], pixels: np.ndarray) -> tuple[np.ndarray, ...]:
+    *stems, rest = requests
+    features = [stem.infer([pixels], share_inputs=True, share_outputs=True)[0] for stem in stems]
+    return rest.infer([pixels, *features], share_inputs=True).to_tuple()
