@@ -55,6 +55,15 @@ def test_random_hues_keep_the_shapes_and_spare_some_leukocytes_and_all_other_cel
         assert np.array_equal(Augmenter(augment)(pixels, Boxes.of(), np.random.default_rng(seed))[0], pixels)
 
 
+def test_cheap_optics_change_a_leukocytes_texture_but_not_its_place_or_size():
+    pixels, augment = one_cell(76, 14), settings("augment=none", "+augment.cheap_optics=true").augment
+    shown = [Augmenter(augment, True)(pixels, Boxes.of(), np.random.default_rng(seed))[0] for seed in range(20)]
+    assert sum(picture[32:44, 32:44, 1].std() > 1 for picture in shown) > 8
+    for picture in shown:
+        assert np.mean((picture[..., 1] < 100) != (pixels[..., 1] < 100)) < 0.02
+    assert np.array_equal(Augmenter(augment)(pixels, Boxes.of(), np.random.default_rng(0))[0], pixels)
+
+
 def test_leukocytes_are_framed_by_default_in_training_and_afterwards(bench, cells, tmp_path):
     named = "dataset.class_map={small:lymphocyte,large:monocyte,lobed:neutrophil}"
     bench(*cells, named, "model=timm", "model.backbone=test_resnet", *QUICK, "deployable=true", f"out={tmp_path}")

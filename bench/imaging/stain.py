@@ -105,6 +105,12 @@ def restain_by_part(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return _to_bytes(density * cv2.transform(parts, np.transpose(gains)) + background)
 
 
+def with_uneven_stain(pixels: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """`change` is the share by which each pixel's stain grows. Even the bare slide changes a little."""
+    density = cv2.LUT(pixels, _DENSITY)
+    return _to_bytes(density + change * (density - bare_slide(pixels) + 0.1))
+
+
 def with_any_hues(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The green channel's picture in random colours. Parts still differ in hue, but no hue means anything."""
     mean, spread = (values.ravel().astype(np.float32) for values in cv2.meanStdDev(pixels))

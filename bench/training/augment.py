@@ -11,6 +11,7 @@ from bench.core.dataset import Boxes
 from bench.core.errors import UserError
 from bench.core.geometry import area, centres
 from bench.imaging.batching import PAD_COLOUR
+from bench.imaging.optics import through_cheap_optics
 from bench.imaging.stain import bare_slide, lamp_of, relit, restain, restain_by_part, with_any_hues, with_gamma
 from bench.training.settings import AugmentSettings
 
@@ -74,6 +75,8 @@ class Augmenter:
     def _refocused(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """albumentations' own sharpening takes several times as long."""
         settings, unit = self.settings, max(pixels.shape) / 100
+        if self.of_leukocytes and settings.cheap_optics:
+            pixels = through_cheap_optics(pixels, rng)
         if settings.blur and rng.random() < 0.5:
             pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.1, 1) * settings.blur * unit)
         if settings.sharpen and rng.random() < 0.3:

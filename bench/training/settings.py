@@ -29,6 +29,7 @@ class AugmentSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     stain: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
     stain_by_part: Share = 0.0
     any_hues: Share = 0.0
+    cheap_optics: bool = False
     gamma: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
     blur: Annotated[float, msgspec.Meta(ge=0, le=10)] = 0.0
     sharpen: Annotated[float, msgspec.Meta(ge=0, le=5)] = 0.0

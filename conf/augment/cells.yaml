@@ -3,8 +3,9 @@ defaults: [flips, _self_]
 
 name: cells
 stain: 0.5
-stain_by_part: 0.3
+stain_by_part: 0.6
 any_hues: 0.7
+cheap_optics: true
 gamma: 0.5
 blur: 2.0
 sharpen: 1.0

@@ -7,6 +7,7 @@ eyepiece: 0.0 # for detectors: the chance that only a circle of the photo is sho
 stain: 0.0 # the strength of stain augmentation
 stain_by_part: 0.0 # for framed leukocytes: the chance that nucleus, cytoplasm and red cells are each stained anew
 any_hues: 0.0 # for framed leukocytes: the chance of random hues; if it is set, the others' colours stay as they are
+cheap_optics: false # for framed leukocytes: mottling, colour fringes and halos
 gamma: 0.0 # how far the logarithm of the camera's gamma may lie from 0
 blur: 0.0 # the widest blur, in percent of the image's side, in half of the images
 sharpen: 0.0 # the strength of sharpening, in three images of ten

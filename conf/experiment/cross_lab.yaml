@@ -6,7 +6,7 @@ defaults:
   - _self_
 
 trainer:
-  steps: 450
+  steps: 300
   freeze: 3
   pretrained_lr_scale: 0.03
   validations: 1
