@@ -8,6 +8,8 @@ defaults:
 dataset:
   parts: [pbc_all, txl_raabin, bccd_leukocytes]
 augment:
+  any_hues: 0.0
+  cheap_optics: false
   transforms:
     Affine: {scale: [0.85, 1.9]}
 trainer:
