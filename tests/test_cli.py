@@ -23,7 +23,7 @@ def test_every_config_composes(bench, choice):
     if group == "paper":
         assert f"name: {name}" in bench("reproduce", choice, "--cfg", "job")
     else:
-        assert name == "cascade" or settings(choice, *needed).model["family"].startswith("zoo.")
+        assert settings(choice, *needed).first.model["family"].startswith("zoo.")
 
 
 def test_every_config_is_listed(bench):
