@@ -1,5 +1,6 @@
 import base64
 import csv
+import gc
 import os
 import re
 import signal
@@ -35,6 +36,12 @@ def weights(out):
 
 def history(out):
     return list(csv.DictReader((out / "history.csv").read_text().splitlines()))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_garbage_of_other_tests():
+    """Else a loader's thread may collect it, and Playwright's greenlets, for one, belong to the main thread."""
+    gc.collect()
 
 
 def test_a_detector_learns_and_leaves_a_whole_run(detector_run):
